@@ -25,6 +25,10 @@ pub(crate) fn pack_row(coefficients: [u32; N_BAR]) -> PackedRow {
     row
 }
 
+pub(crate) fn blank() -> Box<Packed> {
+    Box::new([[0; PACKED_ROW_LEN]; N])
+}
+
 /// Unpacks and transposes the rows from `start` on.
 #[inline(always)]
 pub(crate) fn unpack_from(start: usize, packed: &Packed, columns: &mut Columns) {

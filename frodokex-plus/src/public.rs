@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{DecodeError, exactly};
 use crate::packing::{self, Packed};
-use crate::params::{N, PACKED_ROW_LEN, PUBLIC_KEY_LEN};
+use crate::params::PUBLIC_KEY_LEN;
 
 pub(crate) type Fingerprint = [u8; 32];
 
@@ -58,7 +58,7 @@ impl Public {
 
     fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         let bytes = exactly::<PUBLIC_KEY_LEN>(bytes)?;
-        let mut packed = Box::new([[0; PACKED_ROW_LEN]; N]);
+        let mut packed = packing::blank();
         packed.as_flattened_mut().copy_from_slice(bytes);
         if !packing::is_reduced(&packed) {
             return Err(DecodeError::Coefficient);

@@ -8,7 +8,7 @@ use crate::params::{MAX_BATCH, N_BAR, sign};
 use crate::public::{ReceiverPublic, SenderPublic};
 use crate::reconcile::reconcile;
 use crate::secret::{Secret, Seed, secret_key};
-use crate::wipe::Wiped;
+use crate::wipe::{Wiped, scrubbed};
 use crate::xof::Xof;
 
 /// The secret behind a [`ReceiverPublic`]. It opens one batch and is wiped on drop.
@@ -43,8 +43,8 @@ impl ReceiverSecret {
         self,
         entries: &[(&SenderPublic, &Ciphertext)],
     ) -> Result<Vec<SharedKey>, BatchAborted> {
-        let opener = Opener::new(&self.0, entries.len())?;
-        all_or_nothing(entries.iter().map(|entry| opener.open(entry)).collect())
+        let opener = scrubbed(|| Opener::new(&self.0, entries.len()))?;
+        all_or_nothing(entries.iter().map(|entry| scrubbed(|| opener.open(entry))).collect())
     }
 
     /// [`Self::decapsulate_batch`] on the threads of the current `rayon` pool.
@@ -57,9 +57,9 @@ impl ReceiverSecret {
 
         /// Fewer entries than this take less time than waking a thread.
         const ENTRIES_A_THREAD: usize = 8;
-        let opener = Opener::new(&self.0, entries.len())?;
+        let opener = scrubbed(|| Opener::new(&self.0, entries.len()))?;
         let entries = entries.par_iter().with_min_len(ENTRIES_A_THREAD);
-        all_or_nothing(entries.map(|entry| opener.open(entry)).collect())
+        all_or_nothing(entries.map(|entry| scrubbed(|| opener.open(entry))).collect())
     }
 }
 

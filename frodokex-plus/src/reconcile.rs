@@ -38,7 +38,10 @@ pub(crate) fn reconcile(w: &Square, hint: &Hint) -> RawKey {
 }
 
 /// The most that a row's dot product with signs, plus any noise, can be from zero.
-const BOUND: u32 = (N as u32 + 1) * Q;
+pub(crate) const BOUND: u32 = (N as u32 + 1) * Q;
+
+/// 2⁴² / q, rounded up.
+pub(crate) const RECIPROCAL: u64 = (1u64 << 42).div_ceil(Q as u64);
 
 /// x mod q, for |x| ≤ [`BOUND`].
 #[inline(always)]
@@ -50,7 +53,6 @@ pub(crate) fn reduce(x: i32) -> u32 {
 /// ⌊x / q⌋ for x < 2²⁷: the reciprocal errs by under q / 2⁴², too little to reach the next integer.
 #[inline(always)]
 fn quotient(x: u32) -> u32 {
-    const RECIPROCAL: u64 = (1u64 << 42).div_ceil(Q as u64);
     (u64::from(x).wrapping_mul(RECIPROCAL) >> 42) as u32
 }
 

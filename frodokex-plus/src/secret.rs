@@ -8,7 +8,7 @@ use crate::kernel::{Kernel, KeySigns};
 use crate::matrix::Row;
 use crate::params::SECRET_KEY_LEN;
 use crate::public::{Fingerprint, Public};
-use crate::wipe::Wiped;
+use crate::wipe::{Wiped, scrubbed};
 
 pub(crate) type Seed = [u8; 32];
 
@@ -27,16 +27,27 @@ impl Secret {
         matrix: &[Row],
         seeds: &[Seed],
         expand: fn(&Seed) -> KeySigns,
-    ) -> impl Iterator<Item = (Self, Public)> {
-        let publics = seeds.chunks(KEYS_AT_ONCE).flat_map(move |seeds| {
-            let signs: Vec<_> = seeds.iter().map(expand).collect();
-            // A·S + D becomes public here: under LWE it hides S and D.
-            kernel.0.public_keys(matrix, &signs).into_iter().map(Public::new)
-        });
-        seeds
-            .iter()
-            .zip(publics)
-            .map(move |(seed, public)| (Self::new(seed, public.fingerprint, kernel), public))
+    ) -> Vec<(Self, Public)> {
+        let mut pairs = Vec::with_capacity(seeds.len());
+        let mut rest = seeds;
+        while !rest.is_empty() {
+            // A short last chunk would be slow, so the last two share what is left.
+            let count = match rest.len() {
+                len if len <= KEYS_AT_ONCE => len,
+                len => KEYS_AT_ONCE.min(len / 2),
+            };
+            let (seeds, later) = rest.split_at(count);
+            scrubbed(|| {
+                let signs: Vec<_> = seeds.iter().map(expand).collect();
+                for (seed, packed) in seeds.iter().zip(kernel.0.public_keys(matrix, &signs)) {
+                    // A·S + D becomes public here: under LWE it hides S and D.
+                    let public = Public::new(packed);
+                    pairs.push((Self::new(seed, public.fingerprint, kernel), public));
+                }
+            });
+            rest = later;
+        }
+        pairs
     }
 
     pub(crate) fn export(&self, format: u8) -> Zeroizing<[u8; SECRET_KEY_LEN]> {
@@ -98,6 +109,7 @@ macro_rules! secret_key {
                 seeds: &[[u8; 32]],
             ) -> Vec<(Self, $public)> {
                 Secret::key_pairs(kernel, &$matrix, seeds, $signs)
+                    .into_iter()
                     .map(|(secret, public)| (Self(secret), $public(public)))
                     .collect()
             }

@@ -5,6 +5,7 @@ use crate::params::Square;
 use crate::public::{Fingerprint, ReceiverPublic, SenderPublic};
 use crate::reconcile::{self, Coins};
 use crate::secret::{Secret, Seed, secret_key};
+use crate::wipe::scrubbed;
 use crate::xof::Xof;
 
 /// The secret behind a [`SenderPublic`]. It makes one ciphertext and is wiped on drop.
@@ -34,11 +35,13 @@ impl SenderSecret {
     /// }
     /// ```
     pub fn encapsulate(self, receiver: &ReceiverPublic) -> (SharedKey, Ciphertext) {
-        let Secret { seed, fingerprint, kernel } = &self.0;
-        let s = kernel.0.spread(&key_stream(seed).take());
-        let mut v = kernel.0.product(&s, &kernel.0.unpack(&receiver.0.packed));
-        let coins = Xof::new("noise", &[&**seed, receiver.fingerprint()]).take();
-        seal(&mut v, &coins, receiver.fingerprint(), fingerprint)
+        scrubbed(|| {
+            let Secret { seed, fingerprint, kernel } = &self.0;
+            let s = kernel.0.spread(&key_stream(seed).take());
+            let mut v = kernel.0.product(&s, &kernel.0.unpack(&receiver.0.packed));
+            let coins = Xof::new("noise", &[&**seed, receiver.fingerprint()]).take();
+            seal(&mut v, &coins, receiver.fingerprint(), fingerprint)
+        })
     }
 }
 

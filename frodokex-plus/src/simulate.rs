@@ -5,6 +5,7 @@ use crate::public::{ReceiverPublic, SenderPublic};
 use crate::receiver::{ReceiverSecret, key_signs};
 use crate::secret::{Secret, Seed, random_seeds};
 use crate::sender::seal;
+use crate::wipe::scrubbed;
 use crate::xof::Xof;
 
 /// Forges an exchange with `sender`, who takes no part: a fresh receiver key pair, a ciphertext
@@ -24,7 +25,7 @@ pub fn simulate(
     rng: &mut impl CryptoRng,
 ) -> (ReceiverSecret, ReceiverPublic, Ciphertext, SharedKey) {
     let (secret, public) = ReceiverSecret::generate(rng);
-    let (key, ciphertext) = forge(&secret.0, sender, &random_seeds(1, rng)[0]);
+    let (key, ciphertext) = scrubbed(|| forge(&secret.0, sender, &random_seeds(1, rng)[0]));
     (secret, public, ciphertext, key)
 }
 

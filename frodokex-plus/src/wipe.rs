@@ -1,9 +1,58 @@
-//! Heap buffers that wipe themselves. `Zeroizing` writes one element at a time, which for
-//! buffers of this size costs more than the arithmetic on them.
+//! Leaving no secret behind. `Zeroizing` writes one element at a time, which for buffers of our
+//! size costs more than the arithmetic on them, so these are wiped in bulk.
 
 use std::ops::{Deref, DerefMut};
 
-/// A value that can be overwritten with zeros in bulk.
+/// Secret working memory, wiped on drop. It is on the heap, so moving it leaves no copy.
+pub(crate) struct Wiped<T: Wipe + ?Sized>(Box<T>);
+
+impl<T: Blank> Wiped<T> {
+    pub(crate) fn blank() -> Self {
+        Self(Box::new(T::BLANK))
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+impl<T: Blank> Wiped<[T]> {
+    pub(crate) fn blanks(len: usize) -> Self {
+        Self(vec![T::BLANK; len].into())
+    }
+}
+
+impl<T: Wipe + ?Sized> Drop for Wiped<T> {
+    fn drop(&mut self) {
+        self.0.wipe();
+        zeroize::optimization_barrier(&*self.0);
+    }
+}
+
+impl<T: Wipe + ?Sized> Deref for Wiped<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: Wipe + ?Sized> DerefMut for Wiped<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}
+
+/// Runs `work`, then wipes the stack that it used, where moved hash states and spilled
+/// registers stay. The depth covers an optimised build.
+pub(crate) fn scrubbed<T>(work: impl FnOnce() -> T) -> T {
+    #[inline(never)]
+    fn below<T>(work: impl FnOnce() -> T) -> T {
+        work()
+    }
+    let result = below(work);
+    zeroize::zeroize_stack::<{ 16 * 1024 }>();
+    result
+}
+
+/// A type that has a value of all zeros.
 pub(crate) trait Blank: Copy {
     const BLANK: Self;
 }
@@ -21,32 +70,18 @@ impl<T: Blank, const LEN: usize> Blank for [T; LEN] {
     const BLANK: Self = [T::BLANK; LEN];
 }
 
-/// Secret working memory. It stays in one place, so moving it leaves no copy behind.
-pub(crate) struct Wiped<T: Blank>(Box<T>);
+pub(crate) trait Wipe {
+    fn wipe(&mut self);
+}
 
-impl<T: Blank> Wiped<T> {
-    pub(crate) fn blank() -> Self {
-        Self(Box::new(T::BLANK))
+impl<T: Blank> Wipe for T {
+    fn wipe(&mut self) {
+        *self = T::BLANK;
     }
 }
 
-impl<T: Blank> Drop for Wiped<T> {
-    fn drop(&mut self) {
-        *self.0 = T::BLANK;
-        zeroize::optimization_barrier(&*self.0);
-    }
-}
-
-impl<T: Blank> Deref for Wiped<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
-
-impl<T: Blank> DerefMut for Wiped<T> {
-    fn deref_mut(&mut self) -> &mut T {
-        &mut self.0
+impl<T: Blank> Wipe for [T] {
+    fn wipe(&mut self) {
+        self.fill(T::BLANK);
     }
 }

@@ -1,9 +1,18 @@
-//! AVX2.
+//! AVX2: `vpmaddwd` for one key, `vpshufb` tables for many.
+//!
+//! Each `transmute` here is between vectors and integer arrays, in which any bits are valid.
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;
+use std::mem::transmute;
 
-use super::driver::Lanes;
+use super::KeySigns;
+use super::driver::{Lanes, RowSums};
+use super::lookup::{self, Line, Lookup};
+use crate::matrix::{Columns, Row};
+use crate::packing::{Packed, PackedRow};
+use crate::params::{N, PACKED_ROW_LEN, Q};
+use crate::reconcile::{BOUND, RECIPROCAL};
 
 #[derive(Clone, Copy)]
 pub(super) struct Avx2(());
@@ -12,7 +21,85 @@ impl Avx2 {
     pub(super) fn detect() -> Option<&'static Self> {
         is_x86_feature_detected!("avx2").then_some(&Self(()))
     }
+
+    /// x mod q in each lane, as [`crate::reconcile::reduce`] computes it.
+    #[inline(always)]
+    fn reduce(self, x: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe {
+            let x = _mm256_add_epi32(x, _mm256_set1_epi32(BOUND as i32));
+            let reciprocal = _mm256_set1_epi64x(RECIPROCAL as i64);
+            let even = _mm256_srli_epi64::<32>(_mm256_mul_epu32(x, reciprocal));
+            let odd = _mm256_mul_epu32(_mm256_srli_epi64::<32>(x), reciprocal);
+            let quotient = _mm256_srli_epi32::<10>(_mm256_blend_epi32::<0xaa>(even, odd));
+            _mm256_sub_epi32(x, _mm256_madd_epi16(quotient, _mm256_set1_epi32(Q as i32)))
+        }
+    }
+
+    /// Two packed rows as words, one in each half. Each slice runs one byte past its row.
+    #[inline(always)]
+    fn unpack_two(self, low: &[u8], high: &[u8]) -> __m256i {
+        // SAFETY: `self` proves that the CPU has AVX2, and both slices are 16 bytes.
+        unsafe {
+            let rows = _mm256_loadu2_m128i(high[..16].as_ptr().cast(), low[..16].as_ptr().cast());
+            // Coefficient i is the top i bits of word i − 1, then the low 15 − i bits of word i.
+            let powers = _mm256_broadcastsi128_si256(_mm_setr_epi16(1, 2, 4, 8, 16, 32, 64, 128));
+            let first = _mm256_mulhi_epu16(_mm256_slli_si256::<2>(rows), powers);
+            let rest = _mm256_mullo_epi16(rows, powers);
+            _mm256_and_si256(_mm256_or_si256(first, rest), _mm256_set1_epi16(0x7fff))
+        }
+    }
+
+    /// Transposes the 8 × 8 words in each half, by three perfect shuffles.
+    #[inline(always)]
+    fn transpose(self, mut rows: [__m256i; 8]) -> [__m256i; 8] {
+        for _ in 0..3 {
+            let old = rows;
+            for i in 0..4 {
+                // SAFETY: `self` proves that the CPU has AVX2.
+                unsafe {
+                    rows[2 * i] = _mm256_unpacklo_epi16(old[i], old[i + 4]);
+                    rows[2 * i + 1] = _mm256_unpackhi_epi16(old[i], old[i + 4]);
+                }
+            }
+        }
+        rows
+    }
+
+    /// a₀ ± a₁ ± a₂ ± a₃ mod q for the `group`th four words of each half.
+    #[inline(always)]
+    fn combinations(self, words: __m256i, group: i16) -> __m256i {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe {
+            let q = _mm256_set1_epi16(Q as i16);
+            let negated = _mm256_sub_epi16(q, words);
+            // Words 0 to 3 are the group, and 4 to 7 its negatives.
+            let terms = match group {
+                0 => _mm256_unpacklo_epi64(words, negated),
+                _ => _mm256_unpackhi_epi64(words, negated),
+            };
+            let mut sum = _mm256_shuffle_epi8(terms, self.load(&TERMS[0]));
+            for term in &TERMS[1..] {
+                sum = _mm256_add_epi16(sum, _mm256_shuffle_epi8(terms, self.load(term)));
+                sum = _mm256_min_epu16(sum, _mm256_sub_epi16(sum, q));
+            }
+            sum
+        }
+    }
 }
+
+/// For each of a group's terms, the shuffle that gives every table entry that term or its negative.
+const TERMS: [[i16; 16]; 4] = {
+    let mut shuffles = [[0; 16]; 4];
+    let mut i = 0;
+    while i < 64 {
+        let (term, entry) = (i / 16, i % 16);
+        let word = term + 4 * (entry << 1 >> term & 1);
+        shuffles[term][entry] = 0x0100 + 0x0202 * word as i16;
+        i += 1;
+    }
+    shuffles
+};
 
 impl Lanes for Avx2 {
     const NAME: &'static str = "avx2";
@@ -23,11 +110,11 @@ impl Lanes for Avx2 {
     #[inline(always)]
     fn enable<T>(self, work: impl FnOnce() -> T) -> T {
         #[target_feature(enable = "avx2")]
-        fn enabled<T>(work: impl FnOnce() -> T) -> T {
+        fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
         // SAFETY: `self` proves that the CPU has AVX2.
-        unsafe { enabled(work) }
+        unsafe { with_avx2(work) }
     }
 
     #[inline(always)]
@@ -49,9 +136,133 @@ impl Lanes for Avx2 {
     }
 
     #[inline(always)]
-    fn total(self, sums: __m256i) -> i32 {
-        // SAFETY: both types are 32 bytes, and any bits are valid in both.
-        let lanes: [i32; 8] = unsafe { std::mem::transmute(sums) };
-        lanes.into_iter().fold(0, i32::wrapping_add)
+    fn totals(self, [a, b, c, d]: [__m256i; 4]) -> [i32; 4] {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe {
+            let halves = _mm256_hadd_epi32(_mm256_hadd_epi32(a, b), _mm256_hadd_epi32(c, d));
+            let [low, high] = transmute::<__m256i, [__m128i; 2]>(halves);
+            transmute(_mm_add_epi32(low, high))
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(self, word: &i16) {
+        // SAFETY: every x86-64 CPU has SSE.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(word).cast()) }
+    }
+
+    #[inline(always)]
+    fn finish(self, sums: &RowSums, errors: u8) -> PackedRow {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        let [bytes @ .., _] = unsafe {
+            let to_top = _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24);
+            let errors = _mm256_sllv_epi32(_mm256_set1_epi32(errors.into()), to_top);
+            let errors = _mm256_or_si256(_mm256_srai_epi32::<31>(errors), _mm256_set1_epi32(1));
+            let row = self.reduce(_mm256_add_epi32(transmute::<RowSums, __m256i>(*sums), errors));
+
+            // Word i is coefficient i less its low i bits, then the low i + 1 bits of the next.
+            let next = _mm256_permutevar8x32_epi32(row, _mm256_setr_epi32(1, 2, 3, 4, 5, 6, 7, 0));
+            let both = _mm256_or_si256(row, _mm256_slli_epi32::<15>(next));
+            let words = _mm256_srlv_epi32(both, _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+            let words = _mm256_and_si256(words, _mm256_set1_epi32(0xffff));
+            let [low, high] = transmute::<__m256i, [__m128i; 2]>(words);
+            transmute::<__m128i, [u8; 16]>(_mm_packus_epi32(low, high))
+        };
+        bytes
+    }
+
+    #[inline(always)]
+    fn unpack_some(self, packed: &Packed, columns: &mut Columns) -> usize {
+        for block in 0..N / 16 {
+            let bytes = &packed.as_flattened()[16 * block * PACKED_ROW_LEN..];
+            let mut rows = [self.zero(); 8];
+            for (i, row) in rows.iter_mut().enumerate() {
+                let [low, high] = [i * PACKED_ROW_LEN, (i + 8) * PACKED_ROW_LEN];
+                *row = self.unpack_two(&bytes[low..], &bytes[high..]);
+            }
+            for (column, words) in columns.iter_mut().zip(self.transpose(rows)) {
+                // SAFETY: any bits are valid words.
+                column.0.as_chunks_mut().0[block] =
+                    unsafe { transmute::<__m256i, [i16; 16]>(words) };
+            }
+        }
+        N / 16 * 16
+    }
+
+    fn batch(self, matrix: &[Row], keys: &[KeySigns]) -> Option<Vec<Box<Packed>>> {
+        lookup::public_keys::<_, 6>(self, matrix, keys)
+    }
+}
+
+/// A group is four coefficients, so eight entries, and each half of a vector holds two groups.
+/// `vpshufb` picks bytes, so a table is two vectors: the entries' low bytes, then their high ones.
+/// `vpmaddubsw` applies the signs and adds the two groups: 128 products in six instructions.
+impl Lookup for Avx2 {
+    const SPAN: usize = 16;
+    const KEYS: usize = 1;
+    /// A step adds at most 2 · 255 to a 16-bit lane, so up to 64 would fit.
+    const RUN: usize = 46;
+    const MIN_KEYS: usize = 4;
+    /// The indices, then the signs.
+    type Selector = Line;
+    type Picks = [__m256i; 2];
+
+    #[inline(always)]
+    fn table(self, words: &[i16]) -> Line {
+        let words = self.load(words);
+        let (a, b) = (self.combinations(words, 0), self.combinations(words, 1));
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe {
+            let byte = _mm256_set1_epi16(0xff);
+            let low = _mm256_packus_epi16(_mm256_and_si256(a, byte), _mm256_and_si256(b, byte));
+            let high = _mm256_packus_epi16(_mm256_srli_epi16::<8>(a), _mm256_srli_epi16::<8>(b));
+            Line(transmute::<[__m256i; 2], [i16; 32]>([low, high]))
+        }
+    }
+
+    #[inline(always)]
+    fn select(self, selector: &mut Line, _key: usize, signs: &[u8]) {
+        let (indices, outer) = selector.0.as_chunks_mut::<8>().0.split_at_mut(2);
+        for half in 0..2 {
+            let a = lookup::choices(&signs[8 * half..][..4]);
+            let b = lookup::choices(&signs[8 * half + 4..][..4]);
+            for i in 0..8 {
+                indices[half][i] = i16::from_le_bytes([a.0[i], b.0[i] | 8]);
+                outer[half][i] = i16::from_le_bytes([a.1[i] as u8, b.1[i] as u8]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn no_picks(self) -> Self::Picks {
+        [self.zero(); 2]
+    }
+
+    #[inline(always)]
+    fn pick(self, mut picks: Self::Picks, table: &Line, selector: &Line) -> Self::Picks {
+        let (indices, signs) = (self.load(&selector.0), self.load(&selector.0[16..]));
+        for (plane, sums) in picks.iter_mut().enumerate() {
+            // SAFETY: `self` proves that the CPU has AVX2.
+            unsafe {
+                let bytes = _mm256_shuffle_epi8(self.load(&table.0[16 * plane..]), indices);
+                *sums = _mm256_add_epi16(*sums, _mm256_maddubs_epi16(bytes, signs));
+            }
+        }
+        picks
+    }
+
+    #[inline(always)]
+    fn flush(self, [low, high]: Self::Picks, sums: &mut [RowSums]) {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe {
+            let weights = _mm256_set1_epi32(256 << 16 | 1);
+            let left = _mm256_madd_epi16(_mm256_unpacklo_epi16(low, high), weights);
+            let right = _mm256_madd_epi16(_mm256_unpackhi_epi16(low, high), weights);
+            let straight = _mm256_blend_epi32::<0xf0>(left, right);
+            let crossed = _mm256_permute2x128_si256::<0x21>(left, right);
+            let old = transmute::<RowSums, __m256i>(sums[0]);
+            let new = _mm256_add_epi32(old, _mm256_add_epi32(straight, crossed));
+            sums[0] = transmute::<__m256i, RowSums>(new);
+        }
     }
 }

@@ -2,8 +2,16 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod driver;
+#[cfg(target_arch = "x86_64")]
+mod lookup;
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+mod neon;
 mod portable;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 
@@ -40,7 +48,11 @@ impl Kernel {
     fn vectorised() -> impl Iterator<Item = Self> {
         let detected: [Option<&'static dyn Backend>; _] = [
             #[cfg(target_arch = "x86_64")]
+            avx512::Avx512::detect().map(|kernel| kernel as _),
+            #[cfg(target_arch = "x86_64")]
             avx2::Avx2::detect().map(|kernel| kernel as _),
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            Some(&neon::Neon),
         ];
         detected.into_iter().flatten().map(Self)
     }

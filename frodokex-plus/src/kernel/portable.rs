@@ -12,11 +12,6 @@ impl Lanes for Portable {
     type Sums = i32;
 
     #[inline(always)]
-    fn enable<T>(self, work: impl FnOnce() -> T) -> T {
-        work()
-    }
-
-    #[inline(always)]
     fn zero(self) -> i32 {
         0
     }
@@ -32,7 +27,7 @@ impl Lanes for Portable {
     }
 
     #[inline(always)]
-    fn total(self, sums: i32) -> i32 {
+    fn totals(self, sums: [i32; 4]) -> [i32; 4] {
         sums
     }
 }
