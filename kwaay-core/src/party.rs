@@ -1,0 +1,95 @@
+use kwaay_primitives::{Secret, ed25519, signature, x25519};
+use rand_core::CryptoRng;
+use zeroize::Zeroizing;
+
+use crate::codec::{Export, Reader, or_empty};
+use crate::seeded_kem::SeededKem;
+use crate::{DecodeError, Identity, Peer, Suite, Threads};
+
+/// One's own device: its address and long-term secret keys. It makes prekeys, sends handshakes
+/// and receives them.
+#[derive(Debug)]
+pub struct Party {
+    peer: Peer,
+    pub(crate) kem: SeededKem,
+    signing: signature::SigningKey,
+    ed25519: Option<ed25519::SigningKey>,
+    pub(crate) x25519: Option<x25519::SecretKey>,
+    pub(crate) threads: Threads,
+}
+
+impl Party {
+    /// Makes an identity (K-Waay, Figure 7, `KeyGen`). `address` is any 1 to 255 bytes.
+    pub fn generate(
+        suite: Suite,
+        address: impl AsRef<[u8]>,
+        rng: &mut impl CryptoRng,
+    ) -> Result<Self, DecodeError> {
+        let kem = SeededKem::new(suite, Secret::random(rng));
+        let (signing, verifying) = suite.signature().generate();
+        let ed25519 = suite.classical(|| ed25519::SigningKey::generate(rng));
+        let x25519 = suite.classical(|| x25519::SecretKey::generate(rng));
+        let identity = Identity::new(
+            suite,
+            kem.public.clone(),
+            verifying,
+            ed25519.as_ref().map(|key| key.verifying_key()),
+            x25519.as_ref().map(|key| key.public_key()),
+        );
+        let peer = Peer::new(address, identity)?;
+        Ok(Self { peer, kem, signing, ed25519, x25519, threads: Threads::One })
+    }
+
+    /// Sets how many cores large batches of prekeys and of handshakes may use.
+    #[must_use]
+    pub fn with_threads(self, threads: Threads) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// The public side: address and identity.
+    pub fn peer(&self) -> &Peer {
+        &self.peer
+    }
+
+    /// Its suite.
+    pub fn suite(&self) -> Suite {
+        self.peer.identity().suite()
+    }
+
+    /// Everything, secrets included, for an encrypted store.
+    pub fn export(&self) -> Zeroizing<Vec<u8>> {
+        Export::new(self.suite())
+            .field(self.peer.address())
+            .field(self.peer.identity().as_bytes())
+            .put(self.kem.seed.expose())
+            .put(self.signing.export())
+            .put(or_empty(self.ed25519.as_ref().map(|key| key.export())))
+            .put(or_empty(self.x25519.as_ref().map(|key| key.export())))
+            .finish()
+    }
+
+    /// Reads what [`Party::export`] gave.
+    pub fn import(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let mut reader = Reader::versioned("identity secret", bytes)?;
+        let suite = reader.suite()?;
+        let peer = Peer::new(reader.field()?, Identity::from_bytes(reader.field()?)?)?;
+        let kem = SeededKem::new(suite, reader.secret()?);
+        if peer.identity().suite() != suite || peer.identity().kem() != &kem.public {
+            return Err(DecodeError::Invalid("identity secret"));
+        }
+        let scheme = suite.signature();
+        let signing = scheme.signing_key(reader.take(scheme.secret_key_len())?)?;
+        let ed25519 = suite.read_classical(|| reader.array().map(ed25519::SigningKey::import))?;
+        let x25519 = suite.read_classical(|| reader.x25519_secret())?;
+        reader.finish(Self { peer, kem, signing, ed25519, x25519, threads: Threads::One })
+    }
+
+    /// Only prekey batches and statements about the own account are ever signed. A signature on
+    /// anything that names a peer would undo deniability, which is why this is not public.
+    pub(crate) fn sign(&self, purpose: &str, fields: &[&[u8]]) -> Vec<u8> {
+        let message = self.suite().domain().encode(purpose, fields);
+        let mut signature = self.signing.sign(&message);
+        signature.extend(self.ed25519.iter().flat_map(|key| key.sign(&message)));
+        signature
+    }
+}

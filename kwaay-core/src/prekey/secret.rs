@@ -1,0 +1,93 @@
+use frodokex_plus::{ReceiverSecret, SECRET_KEY_LEN, SenderSecret};
+use kwaay_primitives::{Digest, x25519};
+use zeroize::Zeroizing;
+
+use super::{PrekeyId, SignedSenderPrekey};
+use crate::codec::{Export, Reader, or_empty};
+use crate::seeded_kem::SeededKem;
+use crate::{DecodeError, Suite};
+
+/// The secret behind a receiver's prekey. It opens one batch.
+#[derive(Debug)]
+pub struct ReceiverPrekeySecret {
+    pub(crate) suite: Suite,
+    pub(crate) id: PrekeyId,
+    /// Of the signed prekey, for the session id. The prekey itself need not be kept.
+    pub(crate) digest: Digest,
+    pub(crate) split: ReceiverSecret,
+    pub(crate) kem: SeededKem,
+    pub(crate) x25519: Option<x25519::SecretKey>,
+}
+
+impl ReceiverPrekeySecret {
+    /// The id that handshakes to it carry.
+    pub fn id(&self) -> &PrekeyId {
+        &self.id
+    }
+
+    /// Its seeds, for an encrypted store. Whoever stores them must see that they are used once.
+    pub fn export(&self) -> Zeroizing<Vec<u8>> {
+        Export::new(self.suite)
+            .put(&self.id)
+            .put(&self.digest)
+            .put(&*self.split.export())
+            .put(self.kem.seed.expose())
+            .put(or_empty(self.x25519.as_ref().map(|key| key.export())))
+            .finish()
+    }
+
+    /// Reads what [`ReceiverPrekeySecret::export`] gave.
+    pub fn import(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let mut reader = Reader::versioned("receiver prekey secret", bytes)?;
+        let suite = reader.suite()?;
+        let secret = Self {
+            suite,
+            id: *reader.array()?,
+            digest: *reader.array()?,
+            split: ReceiverSecret::import(reader.take(SECRET_KEY_LEN)?)?,
+            kem: SeededKem::new(suite, reader.secret()?),
+            x25519: suite.read_classical(|| reader.x25519_secret())?,
+        };
+        reader.finish(secret)
+    }
+}
+
+/// The secret behind a sender's prekey, and that prekey. It starts one handshake.
+///
+/// Use it in its first 30 days, so that the handshake can wait in a mailbox and still open.
+#[derive(Debug)]
+pub struct SenderPrekeySecret {
+    pub(crate) split: SenderSecret,
+    pub(crate) x25519: Option<x25519::SecretKey>,
+    pub(crate) prekey: SignedSenderPrekey,
+}
+
+impl SenderPrekeySecret {
+    /// The public side, to publish before the secret is used.
+    pub fn prekey(&self) -> &SignedSenderPrekey {
+        &self.prekey
+    }
+
+    /// Its seeds and its prekey, for an encrypted store. Whoever stores them must see that they
+    /// are used once.
+    pub fn export(&self) -> Zeroizing<Vec<u8>> {
+        Export::new(self.prekey.header.suite)
+            .put(&*self.split.export())
+            .put(or_empty(self.x25519.as_ref().map(|key| key.export())))
+            .field(&self.prekey.to_bytes())
+            .finish()
+    }
+
+    /// Reads what [`SenderPrekeySecret::export`] gave.
+    pub fn import(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let mut reader = Reader::versioned("sender prekey secret", bytes)?;
+        let suite = reader.suite()?;
+        let split = SenderSecret::import(reader.take(SECRET_KEY_LEN)?)?;
+        let x25519 = suite.read_classical(|| reader.x25519_secret())?;
+        let prekey = SignedSenderPrekey::from_bytes(reader.field()?)?;
+        if prekey.header.suite != suite || prekey.keys.split.fingerprint() != split.fingerprint() {
+            return Err(DecodeError::Invalid("sender prekey secret"));
+        }
+        reader.finish(Self { split, x25519, prekey })
+    }
+}
