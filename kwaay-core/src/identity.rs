@@ -76,6 +76,10 @@ impl Identity {
         &self.0.kem
     }
 
+    pub(crate) fn verifying(&self) -> &signature::VerifyingKey {
+        &self.0.verifying
+    }
+
     pub(crate) fn x25519(&self) -> Option<&x25519::PublicKey> {
         self.0.x25519.as_ref()
     }

@@ -29,14 +29,7 @@ impl Party {
         let (signing, verifying) = suite.signature().generate();
         let ed25519 = suite.classical(|| ed25519::SigningKey::generate(rng));
         let x25519 = suite.classical(|| x25519::SecretKey::generate(rng));
-        let identity = Identity::new(
-            suite,
-            kem.public.clone(),
-            verifying,
-            ed25519.as_ref().map(|key| key.verifying_key()),
-            x25519.as_ref().map(|key| key.public_key()),
-        );
-        let peer = Peer::new(address, identity)?;
+        let peer = Peer::new(address, identity(suite, &kem, verifying, &ed25519, &x25519))?;
         Ok(Self { peer, kem, signing, ed25519, x25519, threads: Threads::One })
     }
 
@@ -74,13 +67,14 @@ impl Party {
         let suite = reader.suite()?;
         let peer = Peer::new(reader.field()?, Identity::from_bytes(reader.field()?)?)?;
         let kem = SeededKem::new(suite, reader.secret()?);
-        if peer.identity().suite() != suite || peer.identity().kem() != &kem.public {
-            return Err(DecodeError::Invalid("identity secret"));
-        }
         let scheme = suite.signature();
         let signing = scheme.signing_key(reader.take(scheme.secret_key_len())?)?;
         let ed25519 = suite.read_classical(|| reader.array().map(ed25519::SigningKey::import))?;
         let x25519 = suite.read_classical(|| reader.x25519_secret())?;
+        let verifying = peer.identity().verifying().clone();
+        if identity(suite, &kem, verifying, &ed25519, &x25519) != *peer.identity() {
+            return Err(DecodeError::Invalid("identity secret"));
+        }
         reader.finish(Self { peer, kem, signing, ed25519, x25519, threads: Threads::One })
     }
 
@@ -92,4 +86,17 @@ impl Party {
         signature.extend(self.ed25519.iter().flat_map(|key| key.sign(&message)));
         signature
     }
+}
+
+/// The identity behind some secret keys. liboqs cannot derive `verifying` from its signing key.
+fn identity(
+    suite: Suite,
+    kem: &SeededKem,
+    verifying: signature::VerifyingKey,
+    ed25519: &Option<ed25519::SigningKey>,
+    x25519: &Option<x25519::SecretKey>,
+) -> Identity {
+    let ed25519 = ed25519.as_ref().map(|key| key.verifying_key());
+    let x25519 = x25519.as_ref().map(|key| key.public_key());
+    Identity::new(suite, kem.public.clone(), verifying, ed25519, x25519)
 }

@@ -23,6 +23,7 @@ pub struct Roster {
     first: Identity,
     /// Every number ever used, with its identity while the device is active.
     devices: BTreeMap<u32, Option<Identity>>,
+    removed: Vec<Identity>,
     /// The digest of the chain at its start and after each statement, which the next one signs.
     heads: Vec<Digest>,
     /// How many statements there were up to the last removal.
@@ -75,6 +76,7 @@ impl Roster {
         let fields = [account.as_str().as_bytes(), &device.to_be_bytes(), identity.fingerprint()];
         Self {
             heads: vec![identity.suite().domain().digest("first device", &fields)],
+            removed: vec![],
             last_removal: 0,
             framed: proto::Roster {
                 first: Some(frame(device, Some(&identity))),
@@ -184,17 +186,20 @@ impl Roster {
     }
 
     /// Judges the roster that a server gives for this account.
+    ///
+    /// A [`Verdict::Changed`] always has another safety number, and never starts from a device
+    /// that this roster has removed.
     pub fn reconcile(&self, offered: &proto::Roster) -> Result<Verdict, RosterError> {
         let mut theirs = Self::start(&self.account, offered)?;
         for statement in &offered.statements {
             if let Err(error) = theirs.append(statement) {
                 // A device that the server slipped in is an identity of its own.
-                let slipped_in = Self::alone(&self.account, statement.device.as_ref());
-                return slipped_in.map(Verdict::Changed).or(Err(error));
+                let alone = Self::alone(&self.account, statement.device.as_ref()).or(Err(error))?;
+                return Ok(self.stranger_in(&alone));
             }
         }
         let common = self.heads.iter().zip(&theirs.heads).take_while(|(a, b)| a == b).count();
-        Ok(if common == 0 {
+        Ok(if common == 0 && self.may_yield_to(&theirs.first) {
             Verdict::Changed(theirs)
         } else if common == theirs.heads.len() {
             // No news, or a server that went back in time.
@@ -203,13 +208,27 @@ impl Roster {
             Verdict::Trusted(theirs)
         } else {
             // A fork that undoes a removal, as a stolen device could sign it.
-            match theirs.devices().find(|&(number, new)| self.identity(number) != Some(new)) {
-                Some((number, new)) => {
-                    Verdict::Changed(Self::new(self.account.device(number), new.clone()))
-                }
-                None => Verdict::Trusted(self.clone()),
-            }
+            self.stranger_in(&theirs)
         })
+    }
+
+    /// Judges devices that nothing pinned vouches for: the first new one is a change of identity.
+    fn stranger_in(&self, theirs: &Self) -> Verdict {
+        let is_new = |&(number, identity): &(u32, &Identity)| {
+            self.identity(number) != Some(identity) && self.may_yield_to(identity)
+        };
+        match theirs.devices().find(is_new) {
+            Some((number, new)) => {
+                Verdict::Changed(Self::new(self.account.device(number), new.clone()))
+            }
+            None => Verdict::Trusted(self.clone()),
+        }
+    }
+
+    /// Whether a user may be asked to replace this roster with one that starts from `first`. With
+    /// an unchanged safety number they would agree, and so forget every removal.
+    fn may_yield_to(&self, first: &Identity) -> bool {
+        *first != self.first && !self.removed.contains(first)
     }
 
     fn start(account: &Name, framed: &proto::Roster) -> Result<Self, DecodeError> {
@@ -250,10 +269,10 @@ impl Roster {
 
     fn apply(&mut self, change: Change, statement: &proto::Statement) {
         self.framed.statements.push(statement.clone());
-        if change.identity.is_none() {
+        if let Some(removed) = self.devices.insert(change.number, change.identity).flatten() {
+            self.removed.push(removed);
             self.last_removal = self.framed.statements.len();
         }
-        self.devices.insert(change.number, change.identity);
         self.heads.push(change.head);
     }
 }

@@ -17,16 +17,16 @@ impl Batch {
     ///
     /// It takes no secret: after an error the prekey is untouched.
     pub fn new(mut entries: Vec<CheckedHandshake>) -> Result<Self, BatchError> {
+        let prekey_id = entries.first().ok_or(BatchError::Empty)?.prekey_id;
+        if entries.iter().any(|entry| entry.prekey_id != prekey_id) {
+            return Err(BatchError::WrongPrekey);
+        }
         let mut senders = HashSet::new();
         entries.reverse();
         entries.retain(|entry| senders.insert(entry.sender().address().to_vec()));
         entries.reverse();
-        let prekey_id = entries.first().ok_or(BatchError::Empty)?.prekey_id;
         if entries.len() > MAX_BATCH {
             return Err(BatchError::TooLarge);
-        }
-        if entries.iter().any(|entry| entry.prekey_id != prekey_id) {
-            return Err(BatchError::WrongPrekey);
         }
         Ok(Self(entries))
     }
@@ -50,6 +50,9 @@ pub enum BatchError {
     /// The entries and the secret do not all belong to one prekey.
     #[error("the batch has a handshake for another prekey or suite")]
     WrongPrekey,
+    /// Another identity made the prekey.
+    #[error("the prekey secret belongs to another identity")]
+    WrongOwner,
     /// Some split-KEM ciphertext was bad. Which one would tell about the secret.
     #[error("the batch was spoiled and its prekey is spent; every sender must start again")]
     Aborted,
@@ -114,6 +117,9 @@ impl Party {
         let fits = |entry: &CheckedHandshake| {
             entry.prekey_id == secret.id && entry.sender_prekey.header.suite == self.suite()
         };
+        if secret.owner != *self.peer().identity().fingerprint() {
+            return Err(BatchError::WrongOwner);
+        }
         if secret.suite != self.suite() || !entries.iter().all(fits) {
             return Err(BatchError::WrongPrekey);
         }

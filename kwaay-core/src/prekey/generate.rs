@@ -87,7 +87,7 @@ impl Party {
         now: Time,
         rng: &mut impl CryptoRng,
     ) -> (Vec<(ReceiverPrekeySecret, SignedPrekey)>, PrekeyBatch) {
-        let suite = self.suite();
+        let (suite, owner) = (self.suite(), *self.peer().identity().fingerprint());
         let draw = |split| (split, Secret::random(rng), self.draw_x25519(rng));
         let drawn = splits.into_iter().map(draw).collect();
         let made = self.threads.map(drawn, |((secret, split), kem_seed, x25519)| {
@@ -100,7 +100,7 @@ impl Party {
         let (batch, prekeys) = PrekeyBatch::sign(self, usage.into(), keys, now);
         let pairs = secrets.into_iter().zip(prekeys).map(|((split, kem, x25519), prekey)| {
             let (id, digest) = (*prekey.id(), prekey.digest());
-            (ReceiverPrekeySecret { suite, id, digest, split, kem, x25519 }, prekey)
+            (ReceiverPrekeySecret { suite, owner, id, digest, split, kem, x25519 }, prekey)
         });
         (pairs.collect(), batch)
     }

@@ -2,15 +2,20 @@ use frodokex_plus::{ReceiverSecret, SECRET_KEY_LEN, SenderSecret};
 use kwaay_primitives::{Digest, x25519};
 use zeroize::Zeroizing;
 
+use super::header::LIFETIME_DAYS;
 use super::{PrekeyId, SignedSenderPrekey};
 use crate::codec::{Export, Reader, or_empty};
 use crate::seeded_kem::SeededKem;
-use crate::{DecodeError, Suite};
+use crate::{DecodeError, Fingerprint, Suite, Time};
+
+/// A sender prekey is used only this long, so that its handshake outlasts a wait in a mailbox.
+const SENDING_DAYS: i64 = 30;
 
 /// The secret behind a receiver's prekey. It opens one batch.
 #[derive(Debug)]
 pub struct ReceiverPrekeySecret {
     pub(crate) suite: Suite,
+    pub(crate) owner: Fingerprint,
     pub(crate) id: PrekeyId,
     /// Of the signed prekey, for the session id. The prekey itself need not be kept.
     pub(crate) digest: Digest,
@@ -28,6 +33,7 @@ impl ReceiverPrekeySecret {
     /// Its seeds, for an encrypted store. Whoever stores them must see that they are used once.
     pub fn export(&self) -> Zeroizing<Vec<u8>> {
         Export::new(self.suite)
+            .put(&self.owner)
             .put(&self.id)
             .put(&self.digest)
             .put(&*self.split.export())
@@ -42,6 +48,7 @@ impl ReceiverPrekeySecret {
         let suite = reader.suite()?;
         let secret = Self {
             suite,
+            owner: *reader.array()?,
             id: *reader.array()?,
             digest: *reader.array()?,
             split: ReceiverSecret::import(reader.take(SECRET_KEY_LEN)?)?,
@@ -54,7 +61,7 @@ impl ReceiverPrekeySecret {
 
 /// The secret behind a sender's prekey, and that prekey. It starts one handshake.
 ///
-/// Use it in its first 30 days, so that the handshake can wait in a mailbox and still open.
+/// Use it before [`SenderPrekeySecret::use_by`].
 #[derive(Debug)]
 pub struct SenderPrekeySecret {
     pub(crate) split: SenderSecret,
@@ -66,6 +73,11 @@ impl SenderPrekeySecret {
     /// The public side, to publish before the secret is used.
     pub fn prekey(&self) -> &SignedSenderPrekey {
         &self.prekey
+    }
+
+    /// The end of its first 30 days. A handshake that is made later may expire in a mailbox.
+    pub fn use_by(&self) -> Time {
+        self.prekey.expires().plus_days(SENDING_DAYS - LIFETIME_DAYS)
     }
 
     /// Its seeds and its prekey, for an encrypted store. Whoever stores them must see that they
