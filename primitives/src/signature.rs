@@ -185,8 +185,15 @@ impl VerifyingKey {
 
     /// Checks `signature` on `message`. The exact length is required, because liboqs would also
     /// take a Falcon signature without its padding: a second encoding of the same signature.
+    ///
+    /// For ML-DSA, the AVX2 code of liboqs 0.13 departs from FIPS 204 where a hint meets low bits
+    /// of zero: it steps up, not down. The signing algorithm makes no such signature, but a key's
+    /// owner could craft one that only some machines accept.
     pub fn verify(&self, message: &[u8], signature: &[u8]) -> Result<(), Error> {
         check_len("the signature", signature, self.scheme.signature_len())?;
+        if !response_is_short(self.scheme, signature) {
+            return Err(Error::BadSignature);
+        }
         // SAFETY: the key has the descriptor's length, and the other two come with theirs.
         let status = unsafe {
             ffi::OQS_SIG_verify(
@@ -200,4 +207,24 @@ impl VerifyingKey {
         };
         if status == OQS_SUCCESS { Ok(()) } else { Err(Error::BadSignature) }
     }
+}
+
+/// For ML-DSA, whether ‖z‖∞ < γ₁ − β (FIPS 204, Algorithm 8). liboqs's AVX2 code leaves this check
+/// out and its portable code has it, so two machines would disagree on what is valid.
+fn response_is_short(scheme: Scheme, signature: &[u8]) -> bool {
+    // The length of the challenge, then ℓ, γ₁ and β.
+    let (start, polynomials, gamma, beta): (usize, usize, u32, u32) = match scheme.name {
+        "ML-DSA-44" => (32, 4, 1 << 17, 78),
+        "ML-DSA-65" => (48, 5, 1 << 19, 196),
+        "ML-DSA-87" => (64, 7, 1 << 19, 120),
+        _ => return true,
+    };
+    let width = gamma.ilog2() as usize + 1;
+    (0..256 * polynomials).all(|coefficient| {
+        let bit = coefficient * width;
+        let word = signature[start + bit / 8..].first_chunk().expect("the hints follow z");
+        // The encoding holds γ₁ − z.
+        let packed = u32::from_le_bytes(*word) >> (bit % 8) & (2 * gamma - 1);
+        packed.abs_diff(gamma) < gamma - beta
+    })
 }

@@ -1,0 +1,5 @@
+//! The wrappers against their definitions, and against Project Wycheproof's cases.
+#![cfg(test)]
+
+mod outside;
+mod wrappers;
