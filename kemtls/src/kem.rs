@@ -63,8 +63,8 @@ impl Kem {
 
     pub(crate) fn generate(self) -> (SecretKey, PublicKey) {
         let (secret, public) = self.pq.generate();
-        let classical = self.hybrid.then(|| x25519::SecretKey::generate(&mut rand::rng()));
-        let classical_public = classical.as_ref().map(x25519::SecretKey::public_key);
+        let classical = self.hybrid.then(fresh_x25519);
+        let classical_public = classical.as_ref().map(x25519::KeyPair::public_key);
         (
             SecretKey { kem: self, pq: secret, classical },
             PublicKey { kem: self, pq: public, classical: classical_public },
@@ -79,7 +79,7 @@ impl Kem {
 
     pub(crate) fn secret_key(self, bytes: &[u8]) -> Result<SecretKey, Error> {
         let (pq, classical) = self.split(bytes);
-        let classical = classical.map(x25519::SecretKey::import);
+        let classical = classical.map(x25519::SecretKey::import).map(x25519::KeyPair::new);
         Ok(SecretKey { kem: self, pq: self.pq.secret_key(pq)?, classical })
     }
 
@@ -148,7 +148,7 @@ impl PublicKey {
     pub fn encapsulate(&self) -> Result<(SharedSecret, Vec<u8>), Error> {
         let (pq, mut ciphertext) = self.pq.encapsulate()?;
         let classical = self.classical.as_ref().map(|public| {
-            let ephemeral = x25519::SecretKey::generate(&mut rand::rng());
+            let ephemeral = fresh_x25519();
             ciphertext.extend_from_slice(ephemeral.public_key().as_bytes());
             ephemeral.diffie_hellman(public)
         });
@@ -160,12 +160,12 @@ impl PublicKey {
 pub(crate) struct SecretKey {
     kem: Kem,
     pq: pq::SecretKey,
-    classical: Option<x25519::SecretKey>,
+    classical: Option<x25519::KeyPair>,
 }
 
 impl SecretKey {
     pub fn export(&self) -> Zeroizing<Vec<u8>> {
-        let classical = self.classical.as_ref().map_or(&[][..], |key| key.export());
+        let classical = self.classical.as_ref().map_or(&[][..], |key| key.secret_key().export());
         Zeroizing::new([self.pq.export(), classical].concat())
     }
 
@@ -185,4 +185,8 @@ impl SecretKey {
 pub(crate) struct SharedSecret {
     pub pq: SecretBytes,
     pub classical: Option<Secret<{ x25519::KEY_LEN }>>,
+}
+
+fn fresh_x25519() -> x25519::KeyPair {
+    x25519::KeyPair::new(x25519::SecretKey::generate(&mut rand::rng()))
 }

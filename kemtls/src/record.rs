@@ -36,6 +36,8 @@ impl Writer {
     }
 
     pub fn write(&mut self, kind: u8, content: &[u8]) {
+        // Room for a short flight, so that it is not copied as it grows.
+        self.bytes.reserve(content.len() + 256);
         for fragment in content.chunks(MAX_CONTENT_LEN) {
             let Some(key) = &mut self.key else {
                 self.bytes.extend_from_slice(&header(kind, fragment.len()));

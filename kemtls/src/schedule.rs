@@ -4,6 +4,8 @@
 //! Figure 2). PDK puts the server's KEM secret into `Early` and has no `Authenticated` stage
 //! ("More efficient post-quantum KEMTLS with pre-distributed public keys", Figures 2 and 3).
 
+use std::sync::LazyLock;
+
 use hkdf::{Hkdf, HkdfExtract};
 use hmac::{Hmac, KeyInit, Mac};
 use kwaay_primitives::{Digest, Secret};
@@ -14,6 +16,8 @@ use crate::Error;
 use crate::kem::SharedSecret;
 
 const ZEROS: [u8; 32] = [0; 32];
+
+static EMPTY_HASH: LazyLock<Digest> = LazyLock::new(|| Sha256::digest([]).into());
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Side {
@@ -148,7 +152,7 @@ impl Prk {
     }
 
     fn next(self, secret: Option<&SharedSecret>) -> Self {
-        let salt: Secret<32> = self.expand_label("", "derived", &Sha256::digest([]));
+        let salt: Secret<32> = self.expand_label("", "derived", &*EMPTY_HASH);
         Self::extract(salt.expose(), secret)
     }
 

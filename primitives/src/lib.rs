@@ -27,6 +27,8 @@ mod error;
 mod hash;
 mod libraries;
 mod secret;
+#[cfg(feature = "aws-lc")]
+mod x25519_pair;
 
 pub use error::Error;
 pub use hash::{Digest, Domain};

@@ -3,6 +3,8 @@
 use rand_core::CryptoRng;
 
 use crate::error::array;
+#[cfg(feature = "aws-lc")]
+pub use crate::x25519_pair::KeyPair;
 use crate::{Error, Secret, libraries};
 
 /// The length of a secret key, a public key and a shared secret.
