@@ -5,7 +5,7 @@ use kwaay_proto as proto;
 use prost::Message;
 
 use crate::codec::unframe;
-use crate::{AccountCode, Address, DecodeError, Identity, Name, Party, Peer, Suite};
+use crate::{AccountCode, Address, DecodeError, Fingerprint, Identity, Name, Party, Peer, Suite};
 
 /// The most devices that an account has at once.
 pub const MAX_DEVICES: usize = 8;
@@ -154,6 +154,11 @@ impl Roster {
     /// Whether the account had this device and removed it.
     pub fn is_removed(&self, device: u32) -> bool {
         self.devices.get(&device).is_some_and(Option::is_none)
+    }
+
+    /// Whether the account had this identity and removed it, under whatever number.
+    pub fn has_removed(&self, fingerprint: &Fingerprint) -> bool {
+        self.removed.iter().any(|identity| identity.fingerprint() == fingerprint)
     }
 
     /// Verifies a statement and adds it.

@@ -1,0 +1,72 @@
+//! What goes to standard error.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use kwaay_client::{Client, Event, Outgoing, Report};
+
+pub fn notice(text: impl Display) {
+    // With standard error gone there is nobody left to tell.
+    let _ = writeln!(io::stderr(), "kwaay: {text}");
+}
+
+pub fn report(report: &Report) {
+    for batch in &report.batches {
+        let count = plural(batch.handshakes, "handshake");
+        if batch.aborted {
+            notice(format_args!("a batch of {count} was spoiled; its senders will start again"));
+        } else if batch.shared {
+            notice(format_args!("opened a batch of {count} on a shared prekey"));
+        }
+    }
+    if report.resets > 0 {
+        notice(format_args!("asked for {} to be started again", plural(report.resets, "session")));
+    }
+}
+
+/// The events that have been shown, so that `--follow` shows each once.
+#[derive(Default)]
+pub struct Notices(Vec<Event>);
+
+impl Notices {
+    pub async fn show(&mut self, client: &Client) -> Result<()> {
+        let events = client.events().await?;
+        events.iter().filter(|event| !self.0.contains(event)).filter_map(describe).for_each(notice);
+        self.0 = events;
+        Ok(())
+    }
+}
+
+fn describe(event: &Event) -> Option<String> {
+    Some(match event {
+        Event::IdentityChanged(contact) => format!(
+            "the identity of {name} has changed, so nothing is sent there ({} held); compare \
+             `kwaay verify {name}` with them, then add --accept",
+            plural(contact.held as usize, "message"),
+            name = contact.name,
+        ),
+        Event::Undelivered(message) => {
+            format!("{} (`kwaay dismiss` clears this)", outgoing(message))
+        }
+        Event::Restored => {
+            "this device was restored from an old copy and has started afresh; what \
+                            came after that copy is forgotten (`kwaay dismiss` clears this)"
+                .into()
+        }
+        Event::InboxFull => {
+            "fetching is paused until unread and held messages are dealt with".into()
+        }
+        Event::RefillFailed(cause) => format!("could not publish new prekeys: {cause}"),
+        _ => return None,
+    })
+}
+
+pub fn outgoing(Outgoing { id, to, state, cause, .. }: &Outgoing) -> String {
+    let cause = cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
+    format!("message {id} to {to} is {state}{cause}").replacen(" is failed", " failed", 1)
+}
+
+pub fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

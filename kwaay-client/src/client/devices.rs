@@ -1,0 +1,100 @@
+use kwaay_core::{Identity, LinkCode, Roster, RosterError, Verdict};
+use kwaay_proto::{DeleteAccount, Joining, Link};
+
+use crate::error::{Error, Result};
+use crate::work::Work;
+use crate::{Client, trust};
+
+/// A device of this account.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Device {
+    /// Its number, which [`Client::unlink`] takes.
+    pub number: u32,
+    /// The code that it showed to be linked.
+    pub code: LinkCode,
+}
+
+impl Client {
+    /// What a device from [`Builder::join`](crate::Builder::join) shows, for [`Client::link`] on
+    /// a device that the account already has.
+    pub fn link_code(&self) -> LinkCode {
+        LinkCode::of(self.store.party.peer().identity())
+    }
+
+    /// Adds the device that shows `code` to this account. Contacts accept it on this device's
+    /// signature, and the safety number stays the same.
+    pub async fn link(&self, code: &str) -> Result<Device> {
+        let code: LinkCode = code.parse()?;
+        let work = Work::begin(self).await?;
+        let roster = self.roster_to_extend(&work).await?;
+        if let Some((number, _)) = roster.devices().find(|(_, known)| LinkCode::of(known) == code) {
+            return Ok(Device { number, code });
+        }
+        let joining = work.call(Joining { code: code.as_bytes().to_vec().into() }).await?;
+        let identity =
+            Identity::from_bytes(&joining.identity).ok().filter(|i| LinkCode::of(i) == code);
+        let identity = identity.ok_or(Error::BadAnswer("that device has another code".into()))?;
+        self.extend(&work, roster, joining.number, Some(&identity)).await?;
+        Ok(Device { number: joining.number, code })
+    }
+
+    /// Removes a device from this account. It gets nothing more, and contacts remember that.
+    pub async fn unlink(&self, device: u32) -> Result<()> {
+        let work = Work::begin(self).await?;
+        let roster = self.roster_to_extend(&work).await?;
+        if roster.is_removed(device) {
+            return Ok(());
+        }
+        self.extend(&work, roster, device, None).await
+    }
+
+    /// Removes this account and its mail from the server, and frees its name.
+    pub async fn delete_account(&self) -> Result<()> {
+        Work::begin(self).await?.call_after_restore(DeleteAccount {}).await.map(drop)
+    }
+
+    /// The server's roster of this account, if it agrees with the pinned one.
+    async fn roster_to_extend(&self, work: &Work<'_>) -> Result<Roster> {
+        let name = self.name().clone();
+        let offered = work.roster_of(&name).await?.ok_or(Error::UnknownDevice)?;
+        let mut theirs = Roster::verify(&name, &offered)?;
+        let learn = move |tx: &mut crate::store::Tx<'_>| {
+            trust::learn(tx, &name, Some(&offered))?;
+            trust::pinned(tx, &name)?.ok_or(RosterError::Unendorsed.into())
+        };
+        let pinned = work.transact(learn).await?;
+        // A server that went back to a backup gets the statements that it has lost.
+        for statement in pinned.as_proto().statements.iter().skip(theirs.statements() as usize) {
+            match work.call(Link { statement: Some(statement.clone()) }).await {
+                Err(Error::Refused(_)) => break,
+                result => result.and_then(|_| Ok(theirs.append(statement)?))?,
+            }
+        }
+        Ok(theirs)
+    }
+
+    async fn extend(
+        &self,
+        work: &Work<'_>,
+        mut roster: Roster,
+        device: u32,
+        identity: Option<&Identity>,
+    ) -> Result<()> {
+        let statement = roster.sign(&self.store.party, device, identity)?;
+        roster.append(&statement)?;
+        // The signature leaves only if contacts who pinned what this device has would accept it.
+        let name = self.name().clone();
+        let pinned = work.transact(move |tx| trust::pinned(tx, &name)).await?;
+        match pinned.map(|pinned| pinned.reconcile(roster.as_proto())).transpose()? {
+            Some(Verdict::Trusted(next)) if next.as_proto() == roster.as_proto() => {}
+            _ => {
+                return Err(Error::BadAnswer(
+                    "its list of this account's devices is another".into(),
+                ));
+            }
+        }
+        work.call(Link { statement: Some(statement) }).await?;
+        work.transact(move |tx| trust::pin(tx, &roster)).await
+    }
+}

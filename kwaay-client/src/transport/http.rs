@@ -1,0 +1,136 @@
+use std::error::Error as StdError;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
+use http::{Request, Response, StatusCode};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper_rustls::{ConfigBuilderExt, HttpsConnectorBuilder};
+use hyper_util::client::legacy::connect::{Connect, HttpConnector};
+use hyper_util::client::legacy::{self, Client};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kwaay_proto::{Answer, Code, MAX_PAGE_BYTES, Refusal};
+use prost::Message;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use rustls::{ClientConfig, RootCertStore};
+
+use super::url::{Scheme, ServerUrl};
+use super::{Answering, Token, Transport, TransportError};
+use crate::error::{Error, Result};
+
+const PROTOBUF: &str = "application/x-protobuf";
+const MAX_ANSWER: usize = 2 * MAX_PAGE_BYTES;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Enough for a long poll, or for a full page on a slow link.
+const CALL_TIMEOUT: Duration = Duration::from_secs(90);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+
+type BoxError = Box<dyn StdError + Send + Sync>;
+
+/// The clean form of `url`, and a transport to it. Nothing is sent yet. With an `authority`, in
+/// PEM, the server's certificate must come from it rather than from the system's authorities.
+pub(crate) fn connect(url: &str, authority: Option<&[u8]>) -> Result<(String, Arc<dyn Transport>)> {
+    let url: ServerUrl = url.parse()?;
+    let mut tcp = HttpConnector::new();
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    tcp.enforce_http(false);
+    let transport = match url.scheme {
+        Scheme::Http => Http::over(tcp, &url),
+        Scheme::Https => {
+            let tls = tls_config(authority).map_err(|error| {
+                Error::Settings(format!("no authority to trust for {url}: {error}"))
+            })?;
+            let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only();
+            Http::over(connector.enable_http1().wrap_connector(tcp), &url)
+        }
+    };
+    Ok((url.to_string(), transport))
+}
+
+fn tls_config(authority: Option<&[u8]>) -> Result<ClientConfig, BoxError> {
+    let provider = rustls::crypto::aws_lc_rs::default_provider();
+    let builder = ClientConfig::builder_with_provider(provider.into())
+        .with_protocol_versions(&[&rustls::version::TLS13])?;
+    let Some(pem) = authority else {
+        return Ok(builder.with_native_roots()?.with_no_client_auth());
+    };
+    let mut roots = RootCertStore::empty();
+    for certificate in CertificateDer::pem_slice_iter(pem) {
+        roots.add(certificate?)?;
+    }
+    if roots.is_empty() {
+        return Err("the authority's file holds no PEM certificate".into());
+    }
+    Ok(builder.with_root_certificates(roots).with_no_client_auth())
+}
+
+struct Http<C> {
+    client: Client<C, Full<Bytes>>,
+    url: ServerUrl,
+}
+
+impl<C: Connect + Clone + Send + Sync + 'static> Http<C> {
+    fn over(connector: C, url: &ServerUrl) -> Arc<dyn Transport> {
+        let mut builder = Client::builder(TokioExecutor::new());
+        let client = builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT);
+        Arc::new(Self { client: client.build(connector), url: url.clone() })
+    }
+
+    async fn post(
+        &self,
+        name: &str,
+        token: &Token,
+        body: Bytes,
+    ) -> Result<Response<Bytes>, BoxError> {
+        let mut bearer = HeaderValue::try_from(format!("Bearer {}", hex::encode(token)))?;
+        bearer.set_sensitive(true);
+        let request = Request::post(format!("{}/v1/{name}", self.url))
+            .header(AUTHORIZATION, bearer)
+            .header(CONTENT_TYPE, PROTOBUF)
+            .body(Full::new(body))?;
+        let response = match self.client.request(request.clone()).await {
+            // The server may have closed a kept connection, and every call is safe to repeat.
+            Err(error) if !legacy::Error::is_connect(&error) => self.client.request(request).await,
+            other => other,
+        };
+        let (head, body) = response?.into_parts();
+        Ok(Response::from_parts(head, Limited::new(body, MAX_ANSWER).collect().await?.to_bytes()))
+    }
+}
+
+impl<C: Connect + Clone + Send + Sync + 'static> Transport for Http<C> {
+    fn call<'a>(&'a self, name: &'static str, token: &'a Token, request: Bytes) -> Answering<'a> {
+        Box::pin(async move {
+            let response =
+                tokio::time::timeout(CALL_TIMEOUT, self.post(name, token, request)).await;
+            let answer =
+                response.unwrap_or_else(|elapsed| Err(elapsed.into())).and_then(read_answer);
+            answer.map_err(|error| {
+                let causes = std::iter::successors(Some(&*error as &dyn StdError), |&e| e.source());
+                let (url, cause) = (&self.url, causes.last().unwrap_or(&*error));
+                TransportError(format!(
+                    "cannot reach a K-Waay server at {url}: {cause}; check the address and that it is running"
+                ))
+            })
+        })
+    }
+}
+
+fn read_answer(response: Response<Bytes>) -> Result<Answer, BoxError> {
+    if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == PROTOBUF) {
+        return Ok(Answer::decode(response.into_body())?);
+    }
+    // A proxy in front of the server has answered.
+    let code = match response.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => Code::TooLarge,
+        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Code::Busy,
+        status => return Err(format!("something else answered, with status {status}").into()),
+    };
+    let wait =
+        response.headers().get(RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
+    let message = response.status().to_string();
+    let refusal = Refusal { code: code.into(), message, retry_after: wait.unwrap_or(0) };
+    Ok(Answer { refusal: Some(refusal), ..Answer::default() })
+}

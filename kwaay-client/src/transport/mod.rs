@@ -1,0 +1,29 @@
+//! How requests reach the prekey server.
+
+mod http;
+mod url;
+
+use std::pin::Pin;
+
+use bytes::Bytes;
+use kwaay_proto::Answer;
+
+pub(crate) use self::http::connect;
+
+/// A device's bearer token. Keep it out of logs.
+pub type Token = [u8; 32];
+
+/// An answer on its way.
+pub type Answering<'a> = Pin<Box<dyn Future<Output = Result<Answer, TransportError>> + Send + 'a>>;
+
+/// A way to the prekey server, for an app that has its own. It need not be reliable: requests and
+/// answers may be lost, repeated or late.
+pub trait Transport: Send + Sync {
+    /// Takes an encoded [`kwaay_proto::Request`] to the call `name`.
+    fn call<'a>(&'a self, name: &'static str, token: &'a Token, request: Bytes) -> Answering<'a>;
+}
+
+/// No answer came. The request may or may not have arrived.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct TransportError(pub String);

@@ -1,0 +1,225 @@
+//! Whose identity is whose. The first roster seen for an account is pinned. After that a device
+//! counts only if a pinned one has linked it, and anything else waits for the app's word.
+
+use kwaay_core::{Address, Fingerprint, Identity, Name, Roster, Verdict};
+use kwaay_proto as proto;
+
+use crate::error::{Error, Result};
+use crate::store::{Parsed, Tx};
+use crate::{StoreError, outbox};
+
+/// What the pinned roster says of an identity at an address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Trusted,
+    Removed,
+    Unknown,
+}
+
+impl Standing {
+    pub fn of(pinned: Option<&Roster>, device: u32, fingerprint: &Fingerprint) -> Self {
+        match pinned {
+            Some(roster)
+                if roster.identity(device).map(Identity::fingerprint) == Some(fingerprint) =>
+            {
+                Self::Trusted
+            }
+            Some(roster) if roster.has_removed(fingerprint) => Self::Removed,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+pub(crate) fn pinned(tx: &Tx<'_>, account: &Name) -> Result<Option<Roster>> {
+    roster(tx, "SELECT roster FROM contacts WHERE account = ? AND roster IS NOT NULL", account)
+}
+
+/// The changed identity that waits to be accepted.
+pub(crate) fn proposed(tx: &Tx<'_>, account: &Name) -> Result<Option<Roster>> {
+    roster(tx, "SELECT proposed FROM contacts WHERE account = ? AND proposed IS NOT NULL", account)
+}
+
+fn roster(tx: &Tx<'_>, sql: &str, account: &Name) -> Result<Option<Roster>> {
+    let import =
+        |(bytes,): (Vec<u8>,)| Roster::import(account, &bytes).map_err(StoreError::damaged);
+    Ok(tx.row(sql, (account.as_str(),))?.map(import).transpose()?)
+}
+
+pub(crate) fn is_blocked(tx: &Tx<'_>, account: &Name) -> Result<bool> {
+    tx.exists("SELECT 1 FROM contacts WHERE account = ? AND blocked", (account.as_str(),))
+}
+
+/// Makes the rows that everything about a device hangs from.
+pub(crate) fn meet(tx: &Tx<'_>, peer: &Address) -> Result<()> {
+    let account = peer.account.as_str();
+    tx.run("INSERT OR IGNORE INTO contacts (account) VALUES (?)", (account,))?;
+    tx.run(
+        "INSERT OR IGNORE INTO peers (address, account) VALUES (?, ?)",
+        (peer.to_string(), account),
+    )?;
+    Ok(())
+}
+
+/// Has the roster looked up before anything more goes to this account.
+pub(crate) fn doubt(tx: &Tx<'_>, account: &Name) -> Result<()> {
+    let sql = "INSERT INTO contacts (account, lookup_at) VALUES (?, 0)
+               ON CONFLICT DO UPDATE SET lookup_at = 0 WHERE lookup_at IS NULL";
+    tx.run(sql, (account.as_str(),)).map(drop)
+}
+
+/// Judges an identity that has just proved itself at `sender`, and pins it if it is the first.
+pub(crate) fn judge(tx: &Tx<'_>, sender: &Address, identity: &Identity) -> Result<Standing> {
+    let pinned = pinned(tx, &sender.account)?;
+    if pinned.is_none() && sender.device == 1 {
+        pin(tx, &Roster::new(sender.clone(), identity.clone()))?;
+        return Ok(Standing::Trusted);
+    }
+    let standing = Standing::of(pinned.as_ref(), sender.device, identity.fingerprint());
+    if standing == Standing::Unknown {
+        doubt(tx, &sender.account)?;
+    }
+    Ok(standing)
+}
+
+/// Takes in the server's word on an account: its roster, or `None` if there is no such account.
+pub(crate) fn learn(tx: &Tx<'_>, account: &Name, offered: Option<&proto::Roster>) -> Result<()> {
+    let bad = |error| Error::BadAnswer(format!("the devices of {account}: {error}"));
+    match offered {
+        Some(offered) => {
+            let first = proto::Roster { first: offered.first.clone(), statements: Vec::new() };
+            let known = match pinned(tx, account)? {
+                Some(pinned) => pinned,
+                None => Roster::verify(account, &first).map_err(bad)?,
+            };
+            match known.reconcile(offered).map_err(bad)? {
+                Verdict::Trusted(roster) => pin(tx, &roster)?,
+                Verdict::Changed(roster) => propose(tx, &roster)?,
+            }
+        }
+        None => stop_sending(tx, account, &Error::UnknownAccount(account.clone()))?,
+    }
+    tx.run("UPDATE contacts SET lookup_at = NULL WHERE account = ?", (account.as_str(),))?;
+    question_held(tx, account)
+}
+
+/// Pins the changed identity, on the app's word.
+pub(crate) fn accept(tx: &Tx<'_>, roster: &Roster) -> Result<()> {
+    let account = roster.account();
+    tx.run("UPDATE contacts SET proposed = NULL WHERE account = ?", (account.as_str(),))?;
+    pin(tx, roster)?;
+    // What is still held may be from a device that was linked in the meantime.
+    doubt(tx, account)
+}
+
+/// Makes an identity change of held messages that the server's roster did not explain.
+fn question_held(tx: &Tx<'_>, account: &Name) -> Result<()> {
+    let Some((device, identity)) = held_identities(tx, account)?.pop() else {
+        return Ok(());
+    };
+    propose(tx, &Roster::new(account.device(device), identity))
+}
+
+/// One change at a time: the number that the user is comparing must not move.
+fn propose(tx: &Tx<'_>, roster: &Roster) -> Result<()> {
+    let sql = "INSERT INTO contacts (account, proposed) VALUES (?1, ?2)
+               ON CONFLICT DO UPDATE SET proposed = ?2 WHERE proposed IS NULL";
+    tx.run(sql, (roster.account().as_str(), roster.export())).map(drop)
+}
+
+pub(crate) fn pin(tx: &Tx<'_>, roster: &Roster) -> Result<()> {
+    let account = roster.account();
+    let before = pinned(tx, account)?;
+    tx.run(
+        "INSERT INTO contacts (account, roster) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET roster = ?2",
+        (account.as_str(), roster.export()),
+    )?;
+    for Parsed::<Address>(peer) in
+        tx.column("SELECT address FROM peers WHERE account = ?", (account.as_str(),))?
+    {
+        let now = roster.identity(peer.device);
+        let old = before.as_ref().and_then(|before| before.identity(peer.device));
+        if let Some(old) = old.filter(|&old| Some(old) != now) {
+            forget_identity(tx, &peer, old)?;
+        }
+        if now.is_none() {
+            drop_device(tx, &peer)?;
+        }
+    }
+    outbox::fan_out(tx, roster)?;
+    release_held(tx, roster)
+}
+
+/// Drops what was made for an identity that no longer has this address.
+fn forget_identity(tx: &Tx<'_>, peer: &Address, identity: &Identity) -> Result<()> {
+    let peer = peer.to_string();
+    tx.run("DELETE FROM sessions WHERE peer = ? AND identity = ?", (&peer, identity.as_bytes()))?;
+    tx.run("DELETE FROM envelopes WHERE peer = ? AND session IS NOT NULL", (&peer,))?;
+    tx.run("DELETE FROM receipts WHERE peer = ?", (&peer,))?;
+    let sql = "UPDATE peers SET failures = 0, retry_at = 0, cause = NULL, reset_prekey = NULL
+               WHERE address = ?";
+    tx.run(sql, (&peer,)).map(drop)
+}
+
+/// Drops all that waits to go to a device.
+pub(crate) fn drop_device(tx: &Tx<'_>, peer: &Address) -> Result<()> {
+    for sql in [
+        "DELETE FROM deliveries WHERE peer = ? AND state IN ('queued', 'sent')",
+        "DELETE FROM envelopes WHERE peer = ?",
+        "DELETE FROM receipts WHERE peer = ?",
+        "DELETE FROM resets WHERE peer = ?",
+    ] {
+        tx.run(sql, (peer.to_string(),))?;
+    }
+    Ok(())
+}
+
+/// Fails what is under way to `account`, and drops all else that waits to go there.
+pub(crate) fn stop_sending(tx: &Tx<'_>, account: &Name, cause: &Error) -> Result<()> {
+    outbox::fail_all(tx, account, cause)?;
+    let peers = tx.column("SELECT address FROM peers WHERE account = ?", (account.as_str(),))?;
+    peers.into_iter().try_for_each(|Parsed(peer)| drop_device(tx, &peer))
+}
+
+fn held_identities(tx: &Tx<'_>, account: &Name) -> Result<Vec<(u32, Identity)>> {
+    let sql = "SELECT device, held FROM inbox WHERE account = ? AND held IS NOT NULL
+               GROUP BY device, held ORDER BY max(seq)";
+    let rows: Vec<(u32, Vec<u8>)> = tx.rows(sql, (account.as_str(),))?;
+    rows.into_iter().map(|(device, held)| Ok((device, Identity::from_bytes(&held)?))).collect()
+}
+
+/// Hands out and confirms the held messages that `roster` vouches for.
+fn release_held(tx: &Tx<'_>, roster: &Roster) -> Result<()> {
+    let account = roster.account();
+    for (device, identity) in held_identities(tx, account)? {
+        let held = (account.as_str(), device, identity.as_bytes());
+        match Standing::of(Some(roster), device, identity.fingerprint()) {
+            Standing::Trusted => {
+                let sql = "UPDATE inbox SET held = NULL
+                           WHERE account = ? AND device = ? AND held = ? RETURNING id";
+                for id in tx.column::<String>(sql, held)? {
+                    owe_receipt(tx, &account.device(device), &id)?;
+                }
+            }
+            Standing::Removed => {
+                tx.run("DELETE FROM inbox WHERE account = ? AND device = ? AND held = ?", held)?;
+            }
+            Standing::Unknown => {}
+        }
+    }
+    Ok(())
+}
+
+/// Drops held messages as if they had never come, so that a later copy is not taken for a
+/// duplicate and confirmed.
+pub(crate) fn drop_held(tx: &Tx<'_>, account: &Name) -> Result<()> {
+    let sql = "DELETE FROM inbox WHERE account = ? AND held IS NOT NULL RETURNING message";
+    for message in tx.column::<Vec<u8>>(sql, (account.as_str(),))? {
+        tx.run("DELETE FROM seen WHERE message = ?", (message,))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn owe_receipt(tx: &Tx<'_>, peer: &Address, id: &str) -> Result<()> {
+    tx.run("INSERT OR IGNORE INTO receipts VALUES (?, ?, ?)", (peer.to_string(), id, tx.now))
+        .map(drop)
+}

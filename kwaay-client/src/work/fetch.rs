@@ -1,0 +1,101 @@
+//! Moving envelopes from the mailbox into the store. They are acknowledged only once committed.
+
+use kwaay_core::{Address, Handshake, Session, SessionId};
+use kwaay_proto::envelope::Content;
+use kwaay_proto::{Acknowledge, Delivery, ENVELOPE_VERSION, Envelope, Fetch, LetterId};
+use prost::Message;
+
+use super::{Work, open};
+use crate::client::inbox_size;
+use crate::error::Result;
+use crate::store::{DOMAIN, Tx};
+use crate::trust;
+
+impl Work<'_> {
+    /// Fetches until the mailbox is empty or the inbox is full.
+    pub(super) async fn fetch(&mut self) -> Result<()> {
+        let mut room = self.client.inbox_limit - self.transact(|tx| inbox_size(tx)).await?;
+        self.report.more = true;
+        while self.report.more && room > 0 {
+            self.fetch_page(&mut room).await?;
+        }
+        Ok(())
+    }
+
+    /// Fetches until all of `wanted` is stored. Those belong to a sealed batch, which would be
+    /// opened without them, so they may overfill the inbox once over.
+    pub(super) async fn fetch_sealed(&mut self, mut wanted: Vec<LetterId>) -> Result<()> {
+        let mut room = self.client.inbox_limit;
+        while !wanted.is_empty() && room > 0 {
+            let stored = self.fetch_page(&mut room).await?;
+            wanted.retain(|id| self.report.more && !stored.contains(id));
+        }
+        Ok(())
+    }
+
+    async fn fetch_page(&mut self, room: &mut i64) -> Result<Vec<LetterId>> {
+        let page = self.call(Fetch {}).await?;
+        self.report.more = page.more && !page.deliveries.is_empty();
+        *room -= page.encoded_len() as i64;
+        let ids: Vec<_> =
+            page.deliveries.iter().filter_map(|delivery| delivery.id.clone()).collect();
+        if !ids.is_empty() {
+            let keep = move |tx: &mut Tx<'_>| {
+                page.deliveries.into_iter().try_for_each(|delivery| store(tx, delivery))?;
+                open::open_page(tx)
+            };
+            self.transact(keep).await?;
+            self.call(Acknowledge { ids: ids.clone() }).await?;
+        }
+        Ok(ids)
+    }
+}
+
+/// An envelope that is well formed enough to be answered.
+struct Arrival {
+    sender: Address,
+    session: SessionId,
+    content: Content,
+}
+
+impl Arrival {
+    fn decode(delivery: Delivery) -> Option<Self> {
+        let envelope = Envelope::decode(delivery.envelope).ok()?;
+        let content = envelope.content.filter(|_| envelope.version == ENVELOPE_VERSION)?;
+        let session = match &content {
+            Content::Ciphertext(ciphertext) => Session::id_of(&ciphertext.message).ok()?,
+            Content::Reset(reset) => reset.session_id[..].try_into().ok()?,
+        };
+        Some(Self { sender: delivery.id?.sender.parse().ok()?, session, content })
+    }
+}
+
+fn store(tx: &Tx<'_>, delivery: Delivery) -> Result<()> {
+    // What is dropped here gets no receipt, so its sender learns that it is unconfirmed.
+    let Some(Arrival { sender, session, content }) = Arrival::decode(delivery) else {
+        tracing::debug!("dropping a malformed envelope");
+        return Ok(());
+    };
+    if sender == *tx.address || trust::is_blocked(tx, &sender.account)? {
+        return Ok(());
+    }
+    let (is_reset, content, handshake) = match content {
+        Content::Ciphertext(ciphertext) => (false, ciphertext.message, ciphertext.handshake),
+        Content::Reset(reset) => (true, reset.prekey, Default::default()),
+    };
+    let sender = sender.to_string();
+    let digest = DOMAIN.digest("envelope", &[sender.as_bytes(), &session, &content]);
+    let envelope = tx.insert(
+        "INSERT OR IGNORE INTO incoming (sender, digest, session, is_reset, content) VALUES (?, ?, ?, ?, ?)",
+        (&sender, digest, session, is_reset, &content[..]),
+    )?;
+    if let Some((envelope, prekey)) = envelope.zip(Handshake::peek_prekey_id(&handshake)) {
+        // With any other prekey the handshake is left out. Its message then fails, and is reset.
+        tx.run(
+            "INSERT INTO handshakes SELECT ?1, ?2, id, ?4 FROM prekeys
+             WHERE id = ?3 AND kind != 'sender' AND opened_at IS NULL AND ifnull(reserved_for, ?2) = ?2",
+            (envelope, &sender, prekey, &handshake[..]),
+        )?;
+    }
+    Ok(())
+}
