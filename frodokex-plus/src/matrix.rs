@@ -1,8 +1,10 @@
 //! The public matrix A, and the layout that every operand of a product has.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
-use aes::cipher::{KeyIvInit, StreamCipher};
+use aes::Aes128Enc;
+use aes::cipher::{InnerIvInit, KeyInit, StreamCipher};
+use ctr::{Ctr64BE, CtrCore};
 use shake::{ExtendableOutput, Shake128};
 
 use crate::params::{N, N_BAR, Q, Signs, sign};
@@ -24,26 +26,50 @@ impl Blank for Row {
 pub(crate) type Columns = [Row; N_BAR];
 
 /// A, which receiver keys need.
-pub(crate) static A: LazyLock<Vec<Row>> = LazyLock::new(|| rows().collect());
+pub(crate) static A: Matrix = Matrix::new(untransposed);
 
 /// Aᵀ, which sender keys need.
-pub(crate) static A_TRANSPOSED: LazyLock<Vec<Row>> = LazyLock::new(|| {
-    // A band of 32 rows fills one cache line of each transposed row.
-    const BAND: usize = 32;
-    let mut transposed = vec![Row::BLANK; N];
-    let mut rows = rows();
-    let mut band = Vec::with_capacity(BAND);
-    for start in (0..N).step_by(BAND) {
-        band.clear();
-        band.extend(rows.by_ref().take(BAND));
-        for (column, target) in transposed.iter_mut().enumerate() {
-            for (entry, row) in target.0[start..].iter_mut().zip(&band) {
-                *entry = row.0[column];
-            }
+pub(crate) static A_TRANSPOSED: Matrix = Matrix::new(transposed);
+
+/// An n × n matrix, expanded on first use. A kernel uses one form only, so a process keeps one.
+pub(crate) struct Matrix {
+    expand: fn() -> Vec<Row>,
+    plain: OnceLock<Vec<Row>>,
+    #[cfg(target_arch = "x86_64")]
+    paired: OnceLock<Vec<Row>>,
+}
+
+impl Matrix {
+    pub(crate) const fn new(expand: fn() -> Vec<Row>) -> Self {
+        Self {
+            expand,
+            plain: OnceLock::new(),
+            #[cfg(target_arch = "x86_64")]
+            paired: OnceLock::new(),
         }
     }
-    transposed
-});
+
+    pub(crate) fn plain(&self) -> &[Row] {
+        self.plain.get_or_init(self.expand)
+    }
+
+    /// With each two neighbours a₀, a₁ of a row replaced by a₀ + a₁ and a₀ − a₁ mod q.
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn paired(&self) -> &[Row] {
+        const MODULUS: i16 = Q as i16;
+        let lift = |x: i16| x.wrapping_add(x >> 15 & MODULUS);
+        self.paired.get_or_init(|| {
+            let mut rows = (self.expand)();
+            for row in &mut rows {
+                for [a, b] in row.0.as_chunks_mut().0 {
+                    let sum = a.wrapping_sub(MODULUS).wrapping_add(*b);
+                    (*a, *b) = (lift(sum), lift(a.wrapping_sub(*b)));
+                }
+            }
+            rows
+        })
+    }
+}
 
 /// Spreads sign bits to ±1 coefficients.
 #[inline(always)]
@@ -57,30 +83,65 @@ pub(crate) fn columns(signs: &Signs) -> Wiped<Columns> {
     columns
 }
 
-fn rows() -> impl Iterator<Item = Row> {
-    let mut key = [0; 16];
-    Shake128::digest_xof("FrodoKEX+ v1 matrix", &mut key);
-    (0..N).map(move |index| row(&key, index))
+/// The rows of A, by rejection sampling. They are public, so the timing does not matter.
+struct Sampler {
+    aes: Aes128Enc,
+    /// Room for n coefficients and one more draw.
+    kept: [i16; N + Self::DRAW],
 }
 
-/// Rejection sampling on public data, so its timing does not matter.
-fn row(key: &[u8; 16], index: usize) -> Row {
-    let counter = ((index as u128) << 64).to_be_bytes();
-    let mut cipher = ctr::Ctr64BE::<aes::Aes128>::new(key.into(), &counter.into());
-    let mut kept = [0; 2048];
-    let mut count = 0;
-    while count < N {
-        let mut stream = [0; 512];
-        cipher.apply_keystream(&mut stream);
-        for &word in stream.as_chunks().0 {
-            let candidate = u16::from_le_bytes(word) & 0x7fff;
-            kept[count] = candidate.cast_signed();
-            count += usize::from(u32::from(candidate) < Q);
+impl Sampler {
+    /// The words drawn at once. A row takes about 1,500, so one draw is all but always enough.
+    const DRAW: usize = 1536;
+
+    fn new() -> Self {
+        let mut key = [0; 16];
+        Shake128::digest_xof("FrodoKEX+ v1 matrix", &mut key);
+        Self { aes: Aes128Enc::new(&key.into()), kept: [0; _] }
+    }
+
+    fn fill(&mut self, index: usize, row: &mut Row) {
+        let counter = ((index as u128) << 64).to_be_bytes();
+        let mut cipher = Ctr64BE::from_core(CtrCore::inner_iv_init(&self.aes, &counter.into()));
+        let mut count = 0;
+        while count < N {
+            let mut stream = [0; 2 * Self::DRAW];
+            cipher.write_keystream(&mut stream);
+            for &word in stream.as_chunks().0 {
+                let candidate = i16::from_le_bytes(word) & 0x7fff;
+                self.kept[count] = candidate;
+                count += usize::from((candidate as u32) < Q);
+            }
+        }
+        row.0[..N].copy_from_slice(&self.kept[..N]);
+    }
+}
+
+fn untransposed() -> Vec<Row> {
+    let mut sampler = Sampler::new();
+    let mut rows = vec![Row::BLANK; N];
+    for (index, row) in rows.iter_mut().enumerate() {
+        sampler.fill(index, row);
+    }
+    rows
+}
+
+fn transposed() -> Vec<Row> {
+    // A band of 32 rows fills one cache line of each transposed row.
+    const BAND: usize = 32;
+    let mut sampler = Sampler::new();
+    let mut transposed = vec![Row::BLANK; N];
+    let mut band = vec![Row::BLANK; BAND];
+    for start in (0..N).step_by(BAND) {
+        for (index, row) in (start..).zip(&mut band) {
+            if index < N { sampler.fill(index, row) } else { *row = Row::BLANK }
+        }
+        for (column, target) in transposed.iter_mut().enumerate() {
+            let line: [i16; BAND] = std::array::from_fn(|i| band[i].0[column]);
+            target.0[start..][..BAND].copy_from_slice(&line);
         }
     }
-    let mut row = Row::BLANK;
-    row.0[..N].copy_from_slice(&kept[..N]);
-    row
+    transposed
 }
 
 #[cfg(test)]
@@ -93,8 +154,12 @@ mod tests {
     fn the_matrix_matches_the_vectors() {
         let file: serde_json::Value =
             serde_json::from_str(include_str!("../tests/vectors.json")).unwrap();
-        let bytes: Vec<u8> =
-            A.iter().flat_map(|row| &row.0[..N]).flat_map(|entry| entry.to_le_bytes()).collect();
+        let bytes: Vec<u8> = A
+            .plain()
+            .iter()
+            .flat_map(|row| &row.0[..N])
+            .flat_map(|entry| entry.to_le_bytes())
+            .collect();
         assert_eq!(file["matrix_sha256_of_le16_rows"], hex::encode(Sha256::digest(bytes)));
     }
 }

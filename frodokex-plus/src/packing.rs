@@ -20,9 +20,15 @@ pub(crate) fn pack_row(coefficients: [u32; N_BAR]) -> PackedRow {
             .fold(0, |word, i| word | u64::from(coefficients[start + i]) << (COEFFICIENT_BITS * i))
     });
     let mut row = [0; PACKED_ROW_LEN];
-    row[..8].copy_from_slice(&low.to_le_bytes());
-    row[7..].copy_from_slice(&(high << 4 | low >> 56).to_le_bytes());
+    store(low, high << 4 | low >> 56, &mut row);
     row
+}
+
+/// Writes a row from its first and its last eight bytes, which overlap.
+#[inline(always)]
+pub(crate) fn store(head: u64, tail: u64, row: &mut PackedRow) {
+    row[..8].copy_from_slice(&head.to_le_bytes());
+    row[7..].copy_from_slice(&tail.to_le_bytes());
 }
 
 pub(crate) fn blank() -> Box<Packed> {

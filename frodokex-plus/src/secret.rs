@@ -5,7 +5,7 @@ use zeroize::Zeroizing;
 
 use crate::error::{DecodeError, exactly};
 use crate::kernel::{Kernel, KeySigns};
-use crate::matrix::Row;
+use crate::matrix::Matrix;
 use crate::params::SECRET_KEY_LEN;
 use crate::public::{Fingerprint, Public};
 use crate::wipe::{Wiped, scrubbed};
@@ -24,7 +24,7 @@ const KEYS_AT_ONCE: usize = 128;
 impl Secret {
     pub(crate) fn key_pairs(
         kernel: Kernel,
-        matrix: &[Row],
+        matrix: &Matrix,
         seeds: &[Seed],
         expand: fn(&Seed) -> KeySigns,
     ) -> Vec<(Self, Public)> {
@@ -112,6 +112,13 @@ macro_rules! secret_key {
                     .into_iter()
                     .map(|(secret, public)| (Self(secret), $public(public)))
                     .collect()
+            }
+
+            /// The same secret, for use on a chosen kernel.
+            #[must_use]
+            pub fn with_kernel(mut self, kernel: $crate::Kernel) -> Self {
+                self.0.kernel = kernel;
+                self
             }
 
             /// The fingerprint of the matching public key.

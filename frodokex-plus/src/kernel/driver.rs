@@ -6,7 +6,7 @@
 use std::panic::RefUnwindSafe;
 
 use super::{Backend, KeySigns};
-use crate::matrix::{self, Columns, PADDED, Row};
+use crate::matrix::{self, Columns, Matrix, PADDED, Row};
 use crate::packing::{self, Packed, PackedRow};
 use crate::params::{N, N_BAR, Signs, Square, sign};
 use crate::reconcile::reduce;
@@ -51,8 +51,8 @@ pub(super) trait Lanes: Copy + Sync + RefUnwindSafe {
 
     /// Adds a row of D, reduces and packs.
     #[inline(always)]
-    fn finish(self, sums: &RowSums, errors: u8) -> PackedRow {
-        packing::pack_row(std::array::from_fn(|i| {
+    fn finish(self, sums: &RowSums, errors: u8, out: &mut PackedRow) {
+        *out = packing::pack_row(std::array::from_fn(|i| {
             reduce(sums[i].wrapping_add(sign(errors, i).into()))
         }))
     }
@@ -63,9 +63,9 @@ pub(super) trait Lanes: Copy + Sync + RefUnwindSafe {
         0
     }
 
-    /// The public keys by a method that beats multiplying, if there is one for this many.
-    fn batch(self, _matrix: &[Row], _keys: &[KeySigns]) -> Option<Vec<Box<Packed>>> {
-        None
+    /// `matrix`·S + D mod q for each key.
+    fn public_keys(self, matrix: &Matrix, keys: &[KeySigns]) -> Vec<Box<Packed>> {
+        by_multiplying(self, matrix.plain(), keys)
     }
 }
 
@@ -74,9 +74,8 @@ impl<L: Lanes> Backend for L {
         L::NAME
     }
 
-    fn public_keys(&self, matrix: &[Row], keys: &[KeySigns]) -> Vec<Box<Packed>> {
-        self.batch(matrix, keys)
-            .unwrap_or_else(|| keys.iter().map(|key| public_key(*self, matrix, key)).collect())
+    fn public_keys(&self, matrix: &Matrix, keys: &[KeySigns]) -> Vec<Box<Packed>> {
+        Lanes::public_keys(*self, matrix, keys)
     }
 
     fn spread(&self, signs: &Signs) -> Wiped<Columns> {
@@ -103,19 +102,35 @@ impl<L: Lanes> Backend for L {
     }
 }
 
-fn public_key<L: Lanes>(lanes: L, matrix: &[Row], key: &KeySigns) -> Box<Packed> {
-    let mut sums = Wiped::<[RowSums; N]>::blank();
-    multiply(lanes, matrix, &lanes.spread(&key.s), &mut *sums);
-    let mut packed = packing::blank();
-    lanes.enable(
-        #[inline(always)]
-        || {
-            for ((row, sums), &errors) in packed.iter_mut().zip(&*sums).zip(&*key.d) {
-                *row = lanes.finish(sums, errors);
-            }
-        },
-    );
-    packed
+pub(super) fn by_multiplying<L: Lanes>(
+    lanes: L,
+    rows: &[Row],
+    keys: &[KeySigns],
+) -> Vec<Box<Packed>> {
+    one_by_one(lanes, keys, |signs, sums| multiply(lanes, rows, &lanes.spread(signs), sums))
+}
+
+/// Makes each key from the product with its S, which `product` puts into zeroed sums.
+pub(super) fn one_by_one<L: Lanes>(
+    lanes: L,
+    keys: &[KeySigns],
+    product: impl Fn(&Signs, &mut [RowSums]),
+) -> Vec<Box<Packed>> {
+    let public_key = |key: &KeySigns| {
+        let mut sums = Wiped::<[RowSums; N]>::blank();
+        product(&key.s, &mut *sums);
+        let mut packed = packing::blank();
+        lanes.enable(
+            #[inline(always)]
+            || {
+                for ((row, sums), &errors) in packed.iter_mut().zip(&*sums).zip(&*key.d) {
+                    lanes.finish(sums, errors, row);
+                }
+            },
+        );
+        packed
+    };
+    keys.iter().map(public_key).collect()
 }
 
 /// The dot product of each of an even number of rows with each column. With signs on one side

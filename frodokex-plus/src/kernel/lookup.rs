@@ -173,7 +173,7 @@ impl<L: Lookup, const ROWS: usize> Batch<L, ROWS> {
             let sums = &self.sums[index / L::KEYS * ROWS * L::KEYS..][..ROWS * L::KEYS];
             let errors = &key.d[first_row..][..ROWS];
             for (row, out) in packed[first_row..][..ROWS].iter_mut().enumerate() {
-                *out = self.lanes.finish(&sums[row * L::KEYS + index % L::KEYS], errors[row]);
+                self.lanes.finish(&sums[row * L::KEYS + index % L::KEYS], errors[row], out);
             }
         }
     }

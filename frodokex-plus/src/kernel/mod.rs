@@ -15,7 +15,7 @@ mod tests;
 
 use std::fmt;
 
-use crate::matrix::{Columns, Row};
+use crate::matrix::{Columns, Matrix};
 use crate::packing::Packed;
 use crate::params::{Signs, Square};
 use crate::wipe::Wiped;
@@ -83,7 +83,7 @@ pub(crate) trait Backend: Sync + std::panic::RefUnwindSafe {
     fn name(&self) -> &'static str;
 
     /// `matrix`·S + D mod q for each key.
-    fn public_keys(&self, matrix: &[Row], keys: &[KeySigns]) -> Vec<Box<Packed>>;
+    fn public_keys(&self, matrix: &Matrix, keys: &[KeySigns]) -> Vec<Box<Packed>>;
 
     fn spread(&self, signs: &Signs) -> Wiped<Columns>;
 

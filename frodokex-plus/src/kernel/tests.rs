@@ -5,6 +5,7 @@ use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 
 use super::*;
+use crate::matrix::Row;
 use crate::packing;
 use crate::params::{N, N_BAR, Q, sign};
 use crate::wipe::Blank;
@@ -65,8 +66,8 @@ fn check_vectors(kernel: Kernel, vectors: &[Value]) {
 #[test]
 fn public_keys_follow_the_definition_on_extreme_operands() {
     let mut rng = StdRng::seed_from_u64(1);
-    let kinds = extreme_rows(&mut rng);
-    let matrix: Vec<Row> = kinds.iter().cycle().take(N).copied().collect();
+    let kinds = extreme_rows(0);
+    let matrix = Matrix::new(|| extreme_rows(0).into_iter().cycle().take(N).collect());
     let keys: Vec<_> = (0..MANY)
         .map(|i| KeySigns { s: extreme_signs(i, &mut rng), d: extreme_signs(i / 2, &mut rng) })
         .collect();
@@ -84,7 +85,7 @@ fn public_keys_follow_the_definition_on_extreme_operands() {
 fn small_products_follow_the_definition_on_extreme_operands() {
     let mut rng = StdRng::seed_from_u64(2);
     for round in 0..16 {
-        let mut rows = extreme_rows(&mut rng);
+        let mut rows = extreme_rows(round as u64);
         rows.rotate_left(round % N_BAR);
         let mut packed = packing::blank();
         for (i, row) in packed.iter_mut().enumerate() {
@@ -113,7 +114,8 @@ fn dot_products(row: &Row, signs: &Signs) -> [i32; N_BAR] {
 }
 
 /// Rows that drive each sum, and each byte of a table, to its limit, and random ones.
-fn extreme_rows(rng: &mut StdRng) -> Columns {
+fn extreme_rows(seed: u64) -> Columns {
+    let mut rng = StdRng::seed_from_u64(seed);
     std::array::from_fn(|kind| {
         let mut row = Row::BLANK;
         for (i, entry) in row.0[..N].iter_mut().enumerate() {

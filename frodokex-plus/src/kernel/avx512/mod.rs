@@ -12,9 +12,9 @@ use std::sync::LazyLock;
 
 use super::KeySigns;
 use super::avx2::Avx2;
-use super::driver::{Lanes, RowSums};
+use super::driver::{self, Lanes, RowSums};
 use super::lookup::{self, Line, Lookup};
-use crate::matrix::{Columns, Row};
+use crate::matrix::{Columns, Matrix};
 use crate::packing::{Packed, PackedRow};
 use crate::params::Q;
 
@@ -91,8 +91,8 @@ impl<I: Instructions> Lanes for Avx512<I> {
     }
 
     #[inline(always)]
-    fn finish(self, sums: &RowSums, errors: u8) -> PackedRow {
-        self.avx2.finish(sums, errors)
+    fn finish(self, sums: &RowSums, errors: u8, out: &mut PackedRow) {
+        self.avx2.finish(sums, errors, out);
     }
 
     #[inline(always)]
@@ -100,8 +100,10 @@ impl<I: Instructions> Lanes for Avx512<I> {
         self.avx2.unpack_some(packed, columns)
     }
 
-    fn batch(self, matrix: &[Row], keys: &[KeySigns]) -> Option<Vec<Box<Packed>>> {
-        lookup::public_keys::<_, 12>(self, matrix, keys)
+    fn public_keys(self, matrix: &Matrix, keys: &[KeySigns]) -> Vec<Box<Packed>> {
+        let rows = matrix.plain();
+        lookup::public_keys::<_, 12>(self, rows, keys)
+            .unwrap_or_else(|| driver::by_multiplying(self, rows, keys))
     }
 }
 

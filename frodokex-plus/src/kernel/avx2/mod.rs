@@ -1,16 +1,19 @@
-//! AVX2: `vpmaddwd` for one key, `vpshufb` tables for many.
+//! AVX2. Keys come from the paired form of A: a few by [`pairs`], many by [`tables`].
 //!
 //! Each `transmute` here is between vectors and integer arrays, in which any bits are valid.
 #![allow(unsafe_code)]
+
+mod pairs;
+mod tables;
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use super::KeySigns;
-use super::driver::{Lanes, RowSums};
-use super::lookup::{self, Line, Lookup};
-use crate::matrix::{Columns, Row};
-use crate::packing::{Packed, PackedRow};
+use super::driver::{self, Lanes, RowSums};
+use super::lookup;
+use crate::matrix::{Columns, Matrix};
+use crate::packing::{self, Packed, PackedRow};
 use crate::params::{N, PACKED_ROW_LEN, Q};
 use crate::reconcile::{BOUND, RECIPROCAL};
 
@@ -66,40 +69,31 @@ impl Avx2 {
         rows
     }
 
-    /// a₀ ± a₁ ± a₂ ± a₃ mod q for the `group`th four words of each half.
+    /// Adds both halves of `left` to columns 0 to 3, and both of `right` to columns 4 to 7.
     #[inline(always)]
-    fn combinations(self, words: __m256i, group: i16) -> __m256i {
+    fn add_halves(self, [left, right]: [__m256i; 2], sums: &mut RowSums) {
         // SAFETY: `self` proves that the CPU has AVX2.
         unsafe {
-            let q = _mm256_set1_epi16(Q as i16);
-            let negated = _mm256_sub_epi16(q, words);
-            // Words 0 to 3 are the group, and 4 to 7 its negatives.
-            let terms = match group {
-                0 => _mm256_unpacklo_epi64(words, negated),
-                _ => _mm256_unpackhi_epi64(words, negated),
-            };
-            let mut sum = _mm256_shuffle_epi8(terms, self.load(&TERMS[0]));
-            for term in &TERMS[1..] {
-                sum = _mm256_add_epi16(sum, _mm256_shuffle_epi8(terms, self.load(term)));
-                sum = _mm256_min_epu16(sum, _mm256_sub_epi16(sum, q));
-            }
-            sum
+            let straight = _mm256_blend_epi32::<0xf0>(left, right);
+            let crossed = _mm256_permute2x128_si256::<0x21>(left, right);
+            let old = transmute::<RowSums, __m256i>(*sums);
+            let new = _mm256_add_epi32(old, _mm256_add_epi32(straight, crossed));
+            *sums = transmute::<__m256i, RowSums>(new);
         }
+    }
+
+    /// Picks bytes of each half of `table`.
+    #[inline(always)]
+    fn shuffle(self, table: __m256i, indices: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe { _mm256_shuffle_epi8(table, indices) }
     }
 }
 
-/// For each of a group's terms, the shuffle that gives every table entry that term or its negative.
-const TERMS: [[i16; 16]; 4] = {
-    let mut shuffles = [[0; 16]; 4];
-    let mut i = 0;
-    while i < 64 {
-        let (term, entry) = (i / 16, i % 16);
-        let word = term + 4 * (entry << 1 >> term & 1);
-        shuffles[term][entry] = 0x0100 + 0x0202 * word as i16;
-        i += 1;
-    }
-    shuffles
-};
+/// The byte indices with which a shuffle picks the `word`th word.
+const fn word_index(word: i16) -> i16 {
+    word.wrapping_mul(0x0202) | 0x0100
+}
 
 impl Lanes for Avx2 {
     const NAME: &'static str = "avx2";
@@ -152,9 +146,9 @@ impl Lanes for Avx2 {
     }
 
     #[inline(always)]
-    fn finish(self, sums: &RowSums, errors: u8) -> PackedRow {
+    fn finish(self, sums: &RowSums, errors: u8, out: &mut PackedRow) {
         // SAFETY: `self` proves that the CPU has AVX2.
-        let [bytes @ .., _] = unsafe {
+        let [head, tail] = unsafe {
             let to_top = _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24);
             let errors = _mm256_sllv_epi32(_mm256_set1_epi32(errors.into()), to_top);
             let errors = _mm256_or_si256(_mm256_srai_epi32::<31>(errors), _mm256_set1_epi32(1));
@@ -166,9 +160,10 @@ impl Lanes for Avx2 {
             let words = _mm256_srlv_epi32(both, _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
             let words = _mm256_and_si256(words, _mm256_set1_epi32(0xffff));
             let [low, high] = transmute::<__m256i, [__m128i; 2]>(words);
-            transmute::<__m128i, [u8; 16]>(_mm_packus_epi32(low, high))
+            let ends = _mm_setr_epi8(0, 1, 2, 3, 4, 5, 6, 7, 7, 8, 9, 10, 11, 12, 13, 14);
+            transmute::<__m128i, [u64; 2]>(_mm_shuffle_epi8(_mm_packus_epi32(low, high), ends))
         };
-        bytes
+        packing::store(head, tail, out);
     }
 
     #[inline(always)]
@@ -189,80 +184,10 @@ impl Lanes for Avx2 {
         N / 16 * 16
     }
 
-    fn batch(self, matrix: &[Row], keys: &[KeySigns]) -> Option<Vec<Box<Packed>>> {
-        lookup::public_keys::<_, 6>(self, matrix, keys)
-    }
-}
-
-/// A group is four coefficients, so eight entries, and each half of a vector holds two groups.
-/// `vpshufb` picks bytes, so a table is two vectors: the entries' low bytes, then their high ones.
-/// `vpmaddubsw` applies the signs and adds the two groups: 128 products in six instructions.
-impl Lookup for Avx2 {
-    const SPAN: usize = 16;
-    const KEYS: usize = 1;
-    /// A step adds at most 2 · 255 to a 16-bit lane, so up to 64 would fit.
-    const RUN: usize = 46;
-    const MIN_KEYS: usize = 4;
-    /// The indices, then the signs.
-    type Selector = Line;
-    type Picks = [__m256i; 2];
-
-    #[inline(always)]
-    fn table(self, words: &[i16]) -> Line {
-        let words = self.load(words);
-        let (a, b) = (self.combinations(words, 0), self.combinations(words, 1));
-        // SAFETY: `self` proves that the CPU has AVX2.
-        unsafe {
-            let byte = _mm256_set1_epi16(0xff);
-            let low = _mm256_packus_epi16(_mm256_and_si256(a, byte), _mm256_and_si256(b, byte));
-            let high = _mm256_packus_epi16(_mm256_srli_epi16::<8>(a), _mm256_srli_epi16::<8>(b));
-            Line(transmute::<[__m256i; 2], [i16; 32]>([low, high]))
-        }
-    }
-
-    #[inline(always)]
-    fn select(self, selector: &mut Line, _key: usize, signs: &[u8]) {
-        let (indices, outer) = selector.0.as_chunks_mut::<8>().0.split_at_mut(2);
-        for half in 0..2 {
-            let a = lookup::choices(&signs[8 * half..][..4]);
-            let b = lookup::choices(&signs[8 * half + 4..][..4]);
-            for i in 0..8 {
-                indices[half][i] = i16::from_le_bytes([a.0[i], b.0[i] | 8]);
-                outer[half][i] = i16::from_le_bytes([a.1[i] as u8, b.1[i] as u8]);
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn no_picks(self) -> Self::Picks {
-        [self.zero(); 2]
-    }
-
-    #[inline(always)]
-    fn pick(self, mut picks: Self::Picks, table: &Line, selector: &Line) -> Self::Picks {
-        let (indices, signs) = (self.load(&selector.0), self.load(&selector.0[16..]));
-        for (plane, sums) in picks.iter_mut().enumerate() {
-            // SAFETY: `self` proves that the CPU has AVX2.
-            unsafe {
-                let bytes = _mm256_shuffle_epi8(self.load(&table.0[16 * plane..]), indices);
-                *sums = _mm256_add_epi16(*sums, _mm256_maddubs_epi16(bytes, signs));
-            }
-        }
-        picks
-    }
-
-    #[inline(always)]
-    fn flush(self, [low, high]: Self::Picks, sums: &mut [RowSums]) {
-        // SAFETY: `self` proves that the CPU has AVX2.
-        unsafe {
-            let weights = _mm256_set1_epi32(256 << 16 | 1);
-            let left = _mm256_madd_epi16(_mm256_unpacklo_epi16(low, high), weights);
-            let right = _mm256_madd_epi16(_mm256_unpackhi_epi16(low, high), weights);
-            let straight = _mm256_blend_epi32::<0xf0>(left, right);
-            let crossed = _mm256_permute2x128_si256::<0x21>(left, right);
-            let old = transmute::<RowSums, __m256i>(sums[0]);
-            let new = _mm256_add_epi32(old, _mm256_add_epi32(straight, crossed));
-            sums[0] = transmute::<__m256i, RowSums>(new);
-        }
+    fn public_keys(self, matrix: &Matrix, keys: &[KeySigns]) -> Vec<Box<Packed>> {
+        let rows = matrix.paired();
+        lookup::public_keys::<_, 6>(self, rows, keys).unwrap_or_else(|| {
+            driver::one_by_one(self, keys, |signs, sums| pairs::multiply(self, rows, signs, sums))
+        })
     }
 }

@@ -1,0 +1,75 @@
+//! Searches the whole process for spent secrets, and so shares it with no other test.
+#![cfg(target_os = "linux")]
+
+use std::fs::{self, File};
+use std::hint::black_box;
+use std::os::unix::fs::FileExt;
+
+use frodokex_plus::{ReceiverSecret, SenderSecret};
+use shake::{ExtendableOutput, Shake256};
+use zeroize::Zeroizing;
+
+/// Sixteen bytes of a secret, inverted so that the needle is not itself a copy. They come
+/// from past the start, which the allocator overwrites in a freed block.
+type Needle = [u8; 16];
+
+#[inline(never)]
+fn needle(secret: &[u8]) -> Needle {
+    std::array::from_fn(|i| !secret[16 + i])
+}
+
+fn seeds(count: usize, side: u8) -> Zeroizing<Vec<[u8; 32]>> {
+    let mut seeds = Zeroizing::new(vec![[0; 32]; count]);
+    for (i, byte) in seeds.as_flattened_mut().iter_mut().enumerate() {
+        *byte = black_box((i as u8).wrapping_mul(side) ^ side);
+    }
+    seeds
+}
+
+/// Pieces of the seed, of S, and of the last block of D, which stays in the hash state.
+#[inline(never)]
+fn key_needles(label: &str, seed: &[u8; 32]) -> [Needle; 3] {
+    let input = Zeroizing::new([b"FrodoKEX+ v1 ", label.as_bytes(), seed].concat());
+    let mut stream = Zeroizing::new(vec![0; 2900]);
+    Shake256::digest_xof(&*input, &mut stream);
+    [needle(seed), needle(&stream), needle(&stream[2856..])]
+}
+
+fn is_in_memory(needles: &[Needle]) -> std::io::Result<bool> {
+    let memory = File::open("/proc/self/mem")?;
+    let maps = fs::read_to_string("/proc/self/maps")?;
+    let ranges = maps.lines().filter_map(|line| {
+        let (start, end) = line.split_once(" rw")?.0.split_once('-')?;
+        Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
+    });
+    let mut bytes = Vec::new();
+    let mut found = false;
+    for range in ranges {
+        bytes.resize((range.end - range.start) as usize, 0);
+        if memory.read_exact_at(&mut bytes, range.start).is_ok() {
+            found |= bytes.windows(16).any(|window| {
+                needles.iter().any(|needle| needle.iter().zip(window).all(|(a, b)| *a == !b))
+            });
+        }
+        zeroize::zeroize_bytes(&mut bytes);
+    }
+    Ok(found)
+}
+
+#[test]
+fn spent_secrets_leave_no_copy_in_the_process() {
+    let mut needles = key_needles("receiver key", &seeds(1, 0x9d)[0]).to_vec();
+    needles.extend(key_needles("sender key", &seeds(1, 0x6b)[0]));
+    zeroize::zeroize_stack::<65536>();
+
+    let (secret, receiver) = ReceiverSecret::from_seeds(&seeds(1, 0x9d)).remove(0);
+    let (sender_secret, sender) = SenderSecret::from_seeds(&seeds(11, 0x6b)).remove(0);
+    let (key, ciphertext) = sender_secret.encapsulate(&receiver);
+    assert!(secret.decapsulate_batch(&[(&sender, &ciphertext)]).is_ok());
+    assert!(!is_in_memory(&needles).unwrap());
+
+    let needles = [needle(key.as_bytes())];
+    assert!(is_in_memory(&needles).unwrap(), "the search must find a live key");
+    drop(key);
+    assert!(!is_in_memory(&needles).unwrap());
+}
