@@ -20,7 +20,7 @@ pub(super) struct Client {
 enum Expects {
     ServerHello {
         ephemeral: SecretKey,
-        offer: Option<Offer>,
+        offer: Option<Box<Offer>>,
     },
     EncryptedExtensions(HandshakeSecret),
     /// KEMTLS. One CertificateRequest may come first.
@@ -72,7 +72,7 @@ impl Client {
                 common.emit(Event::WriteKey(early.traffic(&common.hash())));
                 common.send(Message::Certificate(own.clone()));
             }
-            Offer { certificate: known.clone(), early, hello_only }
+            Box::new(Offer { certificate: known.clone(), early, hello_only })
         });
         Ok(Self { config, name, expects: Expects::ServerHello { ephemeral, offer } })
     }
@@ -130,7 +130,7 @@ impl Client {
 
 /// Settles the mode, and returns the Early Secret that goes with it.
 fn settle_offer(
-    offer: Option<Offer>,
+    offer: Option<Box<Offer>>,
     accepted: bool,
     server_hello: &[u8],
     common: &mut Common,
