@@ -12,6 +12,7 @@ use rand::{CryptoRng, RngExt};
 
 use crate::error::{Error, Result};
 use crate::store::{Clock, Database, Lock, Rng, Store, Tx, blocking};
+use crate::transport::ServerUrl;
 use crate::work::{Kind, SHARED_POOL, Work, make_batch};
 use crate::{Client, StoreError, StoreKey, Transport, transport, trust};
 
@@ -235,7 +236,8 @@ fn remembered_transport(
     let settings = tx.row(sql, (server, DEFAULT_SERVER, authority))?;
     let (url, authority): (String, Option<Vec<u8>>) =
         settings.ok_or(StoreError::damaged("no device"))?;
-    let (url, transport) = transport::connect(&url, authority.as_deref())?;
+    let url = url.parse::<ServerUrl>()?.to_string();
+    let transport = transport::connect(&url, authority.as_deref())?;
     let sql =
         "UPDATE device SET server = ?1, authority = ?2 WHERE (server, authority) IS NOT (?1, ?2)";
     tx.run(sql, (url, authority))?;

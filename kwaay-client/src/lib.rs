@@ -50,7 +50,7 @@ pub use kwaay_core::{
 pub use kwaay_proto::MAX_BODY;
 pub use message::{Message, MessageId, Outgoing, State};
 pub use store::StoreKey;
-pub use transport::{Answering, Token, Transport, TransportError};
+pub use transport::{Answering, Token, Transport, TransportError, connect};
 pub use work::{OpenedBatch, Report};
 
 const DAY: i64 = 24 * 60 * 60;

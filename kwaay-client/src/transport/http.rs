@@ -28,9 +28,10 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 
 type BoxError = Box<dyn StdError + Send + Sync>;
 
-/// The clean form of `url`, and a transport to it. Nothing is sent yet. With an `authority`, in
-/// PEM, the server's certificate must come from it rather than from the system's authorities.
-pub(crate) fn connect(url: &str, authority: Option<&[u8]>) -> Result<(String, Arc<dyn Transport>)> {
+/// The transport that a client uses by default, for an app that wants to wrap it. Nothing is sent
+/// yet. With an `authority`, in PEM, the server's certificate must come from it rather than from
+/// the system's authorities.
+pub fn connect(url: &str, authority: Option<&[u8]>) -> Result<Arc<dyn Transport>> {
     let url: ServerUrl = url.parse()?;
     let mut tcp = HttpConnector::new();
     tcp.set_nodelay(true);
@@ -46,7 +47,7 @@ pub(crate) fn connect(url: &str, authority: Option<&[u8]>) -> Result<(String, Ar
             Http::over(connector.enable_http1().wrap_connector(tcp), &url)
         }
     };
-    Ok((url.to_string(), transport))
+    Ok(transport)
 }
 
 fn tls_config(authority: Option<&[u8]>) -> Result<ClientConfig, BoxError> {

@@ -8,7 +8,8 @@ use std::pin::Pin;
 use bytes::Bytes;
 use kwaay_proto::Answer;
 
-pub(crate) use self::http::connect;
+pub use self::http::connect;
+pub(crate) use self::url::ServerUrl;
 
 /// A device's bearer token. Keep it out of logs.
 pub type Token = [u8; 32];

@@ -8,8 +8,8 @@ use crate::Error;
 
 /// A server's address, perhaps with a path under which an app has mounted it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct ServerUrl {
-    pub scheme: Scheme,
+pub(crate) struct ServerUrl {
+    pub(super) scheme: Scheme,
     /// With no slash at its end.
     text: String,
 }

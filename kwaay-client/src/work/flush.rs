@@ -87,6 +87,11 @@ impl Work<'_> {
 
         let (posts, resets) = self.transact(move |tx| prepare(tx, targets)).await?;
         self.report.resets += resets;
+        if handshakes > 0 {
+            // Otherwise a post that is seen but never arrives would let a restored copy of this
+            // store use the same sender prekey again.
+            self.announce_spent().await?;
+        }
         let work = &*self;
         let answers = join_all(posts.into_iter().map(|(target, post)| async move {
             let accepted = match post.letters.is_empty() {
@@ -269,7 +274,10 @@ fn give_up(
             outbox::end(tx, message, State::Failed, Some(error))?;
         }
     }
-    tx.run("DELETE FROM envelopes WHERE seq = ?", (envelope,))?;
+    // Later messages are encrypted anew too, so that none overtakes it on another session.
+    let sql =
+        "DELETE FROM envelopes WHERE peer = ? AND (seq = ? OR post_at = 0 AND expires IS NULL)";
+    tx.run(sql, (peer.to_string(), envelope))?;
     session.map_or(Ok(()), |session| sessions::end(tx, peer, &session))
 }
 

@@ -1,0 +1,107 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::Result;
+use bytes::Bytes;
+use kwaay_client::{Answering, Builder, Client, StoreKey, Token, Transport};
+use kwaay_core::Time;
+use kwaay_server::{Limits, Options, Service};
+use tempfile::TempDir;
+use tokio::sync::RwLock;
+
+/// In seconds.
+pub const DAY: i64 = 24 * 60 * 60;
+
+/// The real server logic and a folder for its devices, on a clock that moves only when told.
+pub struct Host {
+    folder: TempDir,
+    seconds: Arc<AtomicI64>,
+    options: Options,
+    service: RwLock<Service>,
+}
+
+impl Host {
+    /// A server with the default limits.
+    pub async fn new(seed: u64) -> Result<Arc<Self>> {
+        Self::with_limits(seed, Limits::default()).await
+    }
+
+    /// A server with other limits.
+    pub async fn with_limits(seed: u64, limits: Limits) -> Result<Arc<Self>> {
+        // Devices sync the disk at each commit, which costs nothing on a file system in memory.
+        let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir())?;
+        let seconds = Arc::new(AtomicI64::new(1_800_000_000));
+        let clock = Arc::new(clock(&seconds, 0));
+        let options =
+            Options { limits, clock, seed: Some(seed), sync: false, ..Options::default() };
+        let service = Service::open(folder.path().join("server.db"), options.clone()).await?;
+        Ok(Arc::new(Self { folder, seconds, options, service: RwLock::new(service) }))
+    }
+
+    /// The server's time.
+    pub fn now(&self) -> Time {
+        Time::from_unix(self.seconds.load(SeqCst))
+    }
+
+    /// A clock that is `skew` seconds ahead of the server's.
+    pub fn clock(&self, skew: i64) -> impl Fn() -> SystemTime + Send + Sync + use<> {
+        clock(&self.seconds, skew)
+    }
+
+    /// Lets time pass, and the server sweep.
+    pub async fn pass(&self, seconds: i64) -> Result<()> {
+        self.seconds.fetch_add(seconds, SeqCst);
+        self.service.read().await.sweep().await?;
+        Ok(())
+    }
+
+    /// A place for a device or a backup.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// The settings of the device in the folder `name`.
+    pub fn device(self: &Arc<Self>, name: &str) -> Builder {
+        Client::builder(self.path(name), StoreKey::Bytes([7; 32]))
+            .transport(self.clone())
+            .clock(self.clock(0))
+    }
+
+    /// Stops the server, lets `act` at its database file, and starts it again.
+    pub async fn offline<T>(&self, act: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+        let (mut service, file) = (self.service.write().await, self.path("server.db"));
+        service.close().await;
+        let result = act(&file);
+        *service = Service::open(file, self.options.clone()).await?;
+        result
+    }
+
+    /// Stops the server for good.
+    pub async fn close(&self) {
+        self.service.read().await.close().await;
+    }
+}
+
+impl Transport for Host {
+    fn call<'a>(&'a self, name: &'static str, token: &'a Token, request: Bytes) -> Answering<'a> {
+        Box::pin(async move { Ok(self.service.read().await.call(name, token, request).await) })
+    }
+}
+
+fn clock(seconds: &Arc<AtomicI64>, skew: i64) -> impl Fn() -> SystemTime + Send + Sync + use<> {
+    let seconds = Arc::clone(seconds);
+    move || UNIX_EPOCH + Duration::from_secs((seconds.load(SeqCst) + skew).unsigned_abs())
+}
+
+/// How many rows each of `tables` has in a SQLite file that nobody is writing to.
+pub fn count_rows<const N: usize>(file: &Path, tables: [&str; N]) -> Result<[u32; N]> {
+    let database = rusqlite::Connection::open(file)?;
+    let mut counts = [0; N];
+    for (count, table) in counts.iter_mut().zip(tables) {
+        *count =
+            database.query_one(&format!("SELECT count(*) FROM {table}"), (), |row| row.get(0))?;
+    }
+    Ok(counts)
+}
