@@ -1,0 +1,169 @@
+use std::io::{self, Write};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, value_parser};
+use kwaay_server::{Acceptor, Api, Limits, Location, Options, Server, Service, Tls, WakeUrl};
+use tracing::Level;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+/// Descriptors kept back from clients, for the database, the listeners and the wake URL.
+const SPARE_FILES: u64 = 128;
+
+#[derive(Args)]
+pub struct Serve {
+    /// The address to listen on; beyond loopback it needs TLS or --behind-proxy
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8470", value_parser = address)]
+    listen: SocketAddr,
+    /// Serve HTTPS with this PEM certificate chain; a renewed one loads by itself
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// A proxy in front does the TLS, and its X-Forwarded-For is trusted
+    #[arg(long)]
+    behind_proxy: bool,
+    /// Let anyone register, even beyond loopback or behind a proxy
+    #[arg(long)]
+    open_registration: bool,
+    /// Ask for an invite code, even on loopback
+    #[arg(long)]
+    require_invite: bool,
+    /// Serve Prometheus metrics at /metrics on this address
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    metrics_listen: Option<SocketAddr>,
+    /// POST the recipient's address here whenever a mailbox gets an envelope
+    #[arg(long, value_name = "URL")]
+    wake_url: Option<WakeUrl>,
+    /// The most connections to PostgreSQL
+    #[arg(long, value_name = "N", default_value_t = Options::default().database_connections)]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    database_connections: u32,
+    /// How much goes to standard error: off, error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+/// An address to serve the API on, and how its connections are secured.
+struct Door {
+    scheme: &'static str,
+    address: SocketAddr,
+    acceptor: Option<Box<dyn Acceptor>>,
+}
+
+impl Serve {
+    pub async fn run(mut self, database: Location) -> Result<()> {
+        start_logging(self.log_level);
+        let doors = self.doors()?;
+        let require_invite = self.needs_invite(&doors)?;
+        self.limits.connections = raise_file_limit(self.limits.connections)?;
+        let options = Options {
+            limits: self.limits,
+            require_invite,
+            database_connections: self.database_connections,
+            wake: self.wake_url.map(WakeUrl::start).transpose()?,
+            ..Options::default()
+        };
+        let shutdown = shutdown_signal()?;
+        let service = Service::open(database.clone(), options).await?;
+
+        let mut server = Server::new(Api::new(service).behind_proxy(self.behind_proxy));
+        let mut lines = Vec::new();
+        for Door { scheme, address, acceptor } in doors {
+            let bound = server.listen(address, acceptor).with_context(|| cannot_listen(address))?;
+            lines.push(format!("listening on {scheme}://{bound}"));
+        }
+        if let Some(address) = self.metrics_listen {
+            let bound =
+                server.listen_for_metrics(address).with_context(|| cannot_listen(address))?;
+            lines.push(format!("metrics on http://{bound}/metrics"));
+        }
+        // A server whose standard output is closed still serves.
+        _ = writeln!(io::stdout(), "{}", lines.join("\n"));
+        tracing::info!(%database, require_invite, "serving");
+        server.run(shutdown).await;
+        tracing::info!("stopped");
+        Ok(())
+    }
+
+    fn doors(&self) -> Result<Vec<Door>> {
+        let address = self.listen;
+        let Some((chain, key)) = self.tls_cert.as_ref().zip(self.tls_key.as_ref()) else {
+            ensure!(
+                is_loopback(address) || self.behind_proxy,
+                "{address} is not a loopback address, so tokens would travel in the clear; \
+                 add --tls-cert and --tls-key, or --behind-proxy if a proxy does the TLS"
+            );
+            return Ok(vec![Door { scheme: "http", address, acceptor: None }]);
+        };
+        let tls = Box::new(Tls::from_files(chain, key)?);
+        Ok(vec![Door { scheme: "https", address, acceptor: Some(tls) }])
+    }
+
+    fn needs_invite(&self, doors: &[Door]) -> Result<bool> {
+        ensure!(
+            !(self.open_registration && self.require_invite),
+            "--open-registration and --require-invite contradict each other; give one"
+        );
+        let exposed = self.behind_proxy || doors.iter().any(|door| !is_loopback(door.address));
+        Ok(self.require_invite || (exposed && !self.open_registration))
+    }
+}
+
+fn is_loopback(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let found = text.trim().to_socket_addrs().ok();
+    let first = found.and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    first.ok_or("expected a host and a port, such as 127.0.0.1:8470")
+}
+
+fn cannot_listen(address: SocketAddr) -> String {
+    format!("cannot listen on {address}")
+}
+
+/// JSON lines. Libraries get no further than warnings: below that they may log what clients send.
+fn start_logging(level: LevelFilter) {
+    let filter = Targets::new()
+        .with_default(level.min(Level::WARN.into()))
+        .with_target("kwaay_server", level);
+    let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_writer(io::stderr);
+    tracing_subscriber::registry().with(lines.log_internal_errors(false)).with(filter).init();
+}
+
+/// Returns how many connections the process's limit on open files leaves room for.
+fn raise_file_limit(connections: usize) -> Result<usize> {
+    let files = rlimit::increase_nofile_limit(connections as u64 + SPARE_FILES)
+        .context("cannot read or raise the limit on open files")?;
+    let room = files.saturating_sub(SPARE_FILES).max(files / 2).min(connections as u64) as usize;
+    if room < connections {
+        tracing::warn!(connections = room, "the limit on open files lowers --connections");
+    }
+    Ok(room)
+}
+
+#[cfg(unix)]
+fn shutdown_signal() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn shutdown_signal() -> io::Result<impl Future<Output = ()>> {
+    Ok(async { _ = tokio::signal::ctrl_c().await })
+}

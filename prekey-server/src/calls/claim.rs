@@ -1,0 +1,173 @@
+//! What a sender does with another device's prekeys: claim one, then use it in a handshake.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use kwaay_core::PrekeyId;
+use kwaay_proto::{self as proto, Code};
+use prost::Message;
+
+use super::accounts::Recipient;
+use super::prekeys::{MARGIN, SHARED, STRIDE, UNCLAIMED};
+use super::{Caller, remove_prekeys};
+use crate::db::{Sql, Value, params};
+use crate::error::{Fault, Outcome};
+
+/// The owner may come online and refill at any moment.
+const SOON: Duration = Duration::from_secs(2);
+
+/// The two stored halves of an encoded `Prekey`.
+type Halves = (Vec<u8>, Vec<u8>);
+
+/// A sender device's row for a shared prekey.
+#[derive(Default)]
+struct Entry {
+    paid: bool,
+    used: bool,
+}
+
+impl Caller {
+    pub(super) async fn claim(self, call: proto::Claim) -> Outcome<proto::Prekey> {
+        let claimed = self.write(|me, sql| async move {
+            let to = Recipient::lock(&sql, call.recipient).await?;
+            to.check_current()?;
+            if let Some(halves) = me.claim_one_time(&sql, &to).await? {
+                return Ok(("one_time", halves));
+            }
+            me.state.metrics.empty_pools.inc();
+            Ok(("shared", me.claim_shared(&sql, &to).await?))
+        });
+        let (kind, (common, own)) = claimed.await?;
+        self.state.metrics.claimed(kind);
+        let mut prekey = proto::Prekey::decode(Bytes::from(common)).map_err(Fault::damaged)?;
+        prekey.merge(Bytes::from(own)).map_err(Fault::damaged)?;
+        Ok(prekey)
+    }
+
+    /// The prekey that this device holds already, or else the oldest unclaimed one.
+    async fn claim_one_time(&self, sql: &Sql, to: &Recipient) -> Outcome<Option<Halves>> {
+        let select = "SELECT p.holder, p.seq, b.body, k.keys FROM (
+                SELECT * FROM (SELECT holder, seq FROM prekeys
+                    WHERE device = $1 AND holder = $2 AND expires > $3 LIMIT 1) AS own
+                UNION ALL
+                SELECT * FROM (SELECT holder, seq FROM prekeys
+                    WHERE device = $1 AND holder = 0 AND expires > $3 ORDER BY seq LIMIT 1) AS next
+                ORDER BY holder DESC LIMIT 1
+            ) AS p
+            CROSS JOIN prekey_keys AS k CROSS JOIN batches AS b
+            WHERE k.device = $1 AND k.seq = p.seq AND b.device = $1 AND b.seq = p.seq / $4";
+        let with = params![to.id, self.id, self.state.now() + MARGIN, STRIDE];
+        let found: Option<(i64, i64, _, _)> = sql.maybe(select, with).await?;
+        let Some((holder, seq, common, own)) = found else { return Ok(None) };
+        if holder == UNCLAIMED {
+            self.draw_claim(sql, to).await?;
+            let update =
+                "UPDATE prekeys SET holder = $3 WHERE device = $1 AND holder = 0 AND seq = $2";
+            sql.run(update, params![to.id, seq, self.id]).await?;
+        }
+        Ok(Some((common, own)))
+    }
+
+    /// An account stays with the shared prekey that it was given, and otherwise a keyed hash picks
+    /// one. So it can spoil only that batch, and cannot choose which.
+    async fn claim_shared(&self, sql: &Sql, to: &Recipient) -> Outcome<Halves> {
+        let select = "SELECT seq, handshakes, EXISTS (SELECT 1 FROM entries AS e
+                WHERE e.device = $1 AND e.seq = prekeys.seq AND e.alias = $2)
+            FROM prekeys WHERE device = $1 AND holder = $3 AND expires > $4";
+        let with = params![to.id, self.alias(), SHARED, self.state.now() + MARGIN];
+        let offered: Vec<(i64, i64, bool)> = sql.all(select, with).await?;
+        let (account, owner) = (self.address.account.as_str(), to.address.to_string());
+        let tied = offered.into_iter().max_by_key(|&(seq, _, given)| {
+            let fields = [account.as_bytes(), owner.as_bytes(), &seq.to_be_bytes()];
+            (given, self.state.keyed_hash("tie", &fields))
+        });
+        let Some((seq, handshakes, _)) = tied else {
+            let why = format!("{owner} has no prekeys left until it comes online");
+            return Err(Fault::later(Code::NoPrekeys, SOON, why));
+        };
+
+        let entry = self.entry(sql, to, seq).await?.unwrap_or_default();
+        self.pay_for(sql, to, &entry, handshakes).await?;
+        if !entry.paid {
+            let insert = "INSERT INTO entries VALUES ($1, $2, $3, $4, 1, 0)
+                ON CONFLICT (device, seq, alias, holder) DO UPDATE SET paid = 1";
+            sql.run(insert, self.entry_key(to, seq)).await?;
+        }
+        let select = "SELECT b.body, k.keys FROM batches AS b CROSS JOIN prekey_keys AS k
+            WHERE b.device = $1 AND b.seq = $2 AND k.device = $1 AND k.seq = $3";
+        Ok(sql.one(select, params![to.id, seq / STRIDE, seq]).await?)
+    }
+
+    /// Records a handshake on a prekey. Returns whether that is a shared one, on which a newer
+    /// handshake replaces an older. A refusal comes before any write.
+    pub(super) async fn use_prekey(
+        &self,
+        sql: &Sql,
+        to: &Recipient,
+        id: &PrekeyId,
+    ) -> Outcome<bool> {
+        let closed = |why| Fault::new(Code::PrekeyClosed, format!("{why}; claim another"));
+        let not_given = || closed("the handshake's prekey was not given to this device");
+        let select = "SELECT 1 FROM seals WHERE device = $1 AND id = $2";
+        if let Some(()) = sql.maybe(select, params![to.id, id]).await? {
+            return Err(closed("the handshake's prekey is sealed"));
+        }
+        let select = "SELECT holder, seq, handshakes FROM prekeys WHERE device = $1 AND id = $2";
+        match sql.maybe(select, params![to.id, id]).await? {
+            // It came with a reset, or this is a repost.
+            None => Ok(false),
+            Some((SHARED, seq, handshakes)) => {
+                let entry = self.entry(sql, to, seq).await?.ok_or_else(not_given)?;
+                self.pay_for(sql, to, &entry, handshakes).await?;
+                let update = "UPDATE entries SET paid = 0, used = 1
+                    WHERE device = $1 AND seq = $2 AND alias = $3 AND holder = $4";
+                sql.run(update, self.entry_key(to, seq)).await?;
+                if !entry.used {
+                    let update = "UPDATE prekeys SET handshakes = handshakes + 1
+                        WHERE device = $1 AND holder = $2 AND seq = $3";
+                    sql.run(update, params![to.id, SHARED, seq]).await?;
+                }
+                Ok(true)
+            }
+            Some((holder, seq, _)) if holder == self.id => {
+                Ok(remove_prekeys(sql, to.id, vec![seq]).await.map(|()| false)?)
+            }
+            Some(_) => Err(not_given()),
+        }
+    }
+
+    /// Checks that a shared prekey has room for this device's next handshake, and counts that as a
+    /// claim, once. Counting at the claim spares the sender a prekey of its own; a sender that
+    /// skips the claim is counted at the post.
+    async fn pay_for(&self, sql: &Sql, to: &Recipient, entry: &Entry, taken: i64) -> Outcome<()> {
+        if !entry.used && taken as usize >= self.limits().shared_handshakes {
+            let why = format!("the shared prekey of {} is full until it comes online", to.address);
+            return Err(Fault::later(Code::MailboxFull, SOON, why));
+        }
+        if entry.paid { Ok(()) } else { self.draw_claim(sql, to).await }
+    }
+
+    async fn draw_claim(&self, sql: &Sql, to: &Recipient) -> Outcome<()> {
+        let rate = self.limits().claim_rate;
+        let Some(wait) = rate.draw(sql, (to.id, self.alias()), self.state.micros()).await? else {
+            return Ok(());
+        };
+        let why = format!("this account has claimed too many prekeys of {}", to.address);
+        Err(Fault::later(Code::TooManyClaims, wait, why))
+    }
+
+    async fn entry(&self, sql: &Sql, to: &Recipient, seq: i64) -> Outcome<Option<Entry>> {
+        let select = "SELECT paid = 1, used = 1 FROM entries
+            WHERE device = $1 AND seq = $2 AND alias = $3 AND holder = $4";
+        let found = sql.maybe(select, self.entry_key(to, seq)).await?;
+        Ok(found.map(|(paid, used)| Entry { paid, used }))
+    }
+
+    fn entry_key(&self, to: &Recipient, seq: i64) -> Vec<Value> {
+        params![to.id, seq, self.alias(), self.id]
+    }
+
+    pub(super) fn alias(&self) -> i64 {
+        self.state.alias(&self.address.account)
+    }
+}

@@ -1,0 +1,262 @@
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::body::{Body, HttpBody};
+use axum::extract::{ConnectInfo, Request};
+use axum::response::Response;
+use axum::routing::any;
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use http_body_util::BodyExt;
+use kwaay_core::Name;
+use kwaay_proto::{Answer, CALLS, Call, Code, Wait};
+use prost::Message;
+use tokio::time::timeout;
+
+use super::quota::{Client, Hold, Quota, network};
+use crate::calls::{Context, Reply, Vetting, no_such_call};
+use crate::error::{Fault, Outcome};
+use crate::{Error, Service};
+
+/// A body up to this size is bounded by the number of connections, and not charged to the buffer.
+const SMALL_BODY: usize = 16 << 10;
+
+/// The least buffer, which fits the largest request and answer.
+const LEAST_BUFFER: usize = 8 << 20;
+
+type Admit = Arc<dyn Fn(Applicant) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
+
+/// The service's calls over HTTP, as `POST /v1/<call>`.
+#[derive(Clone)]
+pub struct Api {
+    pub(super) service: Service,
+    pub(super) behind_proxy: bool,
+    admit: Option<Admit>,
+    in_flight: Arc<Quota>,
+    buffer: Arc<Quota>,
+}
+
+/// Someone who asks for a new account.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Applicant {
+    /// The name that they want.
+    pub account: Name,
+    /// What their client gave as its invite code, which can carry a login ticket of the app's.
+    pub invite: String,
+    /// The HTTP request's headers, and the extensions that the app's middleware added.
+    pub request: Parts,
+}
+
+impl Api {
+    /// The API of `service`.
+    pub fn new(service: Service) -> Self {
+        let limits = &service.0.options.limits;
+        Self {
+            in_flight: Quota::new(limits.requests_in_flight, 1),
+            buffer: Quota::new(limits.buffer_bytes, LEAST_BUFFER),
+            service,
+            behind_proxy: false,
+            admit: None,
+        }
+    }
+
+    /// Lets the app decide who may make an account, in place of invite codes. Its error is the
+    /// sentence that the applicant sees. It is not asked about a repeated registration, or about a
+    /// device that joins an account, which that account's own devices approve.
+    #[must_use]
+    pub fn admit<F>(self, decide: impl Fn(Applicant) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), String>> + Send + 'static,
+    {
+        Self { admit: Some(Arc::new(move |applicant| Box::pin(decide(applicant)))), ..self }
+    }
+
+    /// Takes a client's address from the end of `X-Forwarded-For`. Otherwise it is axum's
+    /// `ConnectInfo<SocketAddr>`, and without that registrations are not limited by address.
+    #[must_use]
+    pub fn behind_proxy(self, behind_proxy: bool) -> Self {
+        Self { behind_proxy, ..self }
+    }
+
+    /// The routes, to serve, merge or nest under a prefix.
+    pub fn router<S: Clone + Send + Sync + 'static>(self) -> Router<S> {
+        let api = Arc::new(self);
+        Router::new().route("/v1/{*call}", any(|request| api.respond(request)))
+    }
+
+    pub(super) async fn respond(self: Arc<Self>, request: Request) -> Response {
+        let started = Instant::now();
+        let path = request.uri().path().strip_prefix("/v1/").unwrap_or_default();
+        let name = CALLS.iter().copied().find(|&call| call == path.trim_end_matches('/'));
+        let (mut hold, mut status) = (None, None);
+        let outcome = match name {
+            Some(name) if request.method() == Method::POST => {
+                self.call(name, request, &mut hold).await
+            }
+            Some(_) => {
+                status = Some(StatusCode::METHOD_NOT_ALLOWED);
+                Err(Fault::invalid("calls are made with POST"))
+            }
+            None => {
+                status = Some(StatusCode::NOT_FOUND);
+                Err(no_such_call())
+            }
+        };
+        frame(&self.service.0.answer(name.unwrap_or_default(), started, outcome), status, hold)
+    }
+
+    /// Leaves in `answer_hold` the buffer that a large answer takes until it is sent.
+    async fn call(
+        &self,
+        name: &'static str,
+        request: Request,
+        answer_hold: &mut Option<Hold>,
+    ) -> Outcome<Reply> {
+        let (state, (parts, body)) = (&self.service.0, request.into_parts());
+        let context = Box::pin(Context::authenticate(state, name, &token(&parts.headers)?)).await?;
+        let network = self.address(&parts).and_then(network);
+        if let (None, Some(network)) = (context.device(), network)
+            && let Some(wait) = state.registrations.draw(network, state.micros())
+        {
+            let why = "too many registrations come from this address";
+            return Err(Fault::later(Code::RateLimited, wait, why));
+        }
+
+        let client = context.device().map(Client::Device).or(network.map(Client::Network));
+        let mut hold = self.buffer.hold(client);
+        let request = self.read(&context, body, &mut hold).await?;
+        let vetting = self.vetting(parts);
+        if name == Wait::NAME {
+            return context.dispatch(request, vetting).await;
+        }
+        // In a task of its own, so that a client that hangs up between a commit and its answer
+        // does not keep the recipient from being woken.
+        let slot = self.in_flight.take(client, 1).ok_or_else(busy)?;
+        let call = tokio::spawn(async move {
+            let _held = (slot, hold);
+            context.dispatch(request, vetting).await
+        });
+        let reply = call.await.map_err(|error| Error::Database(error.to_string()))??;
+        let charge = reply.result.len().saturating_sub(SMALL_BODY);
+        *answer_hold = Some(self.buffer.take(client, charge).ok_or_else(busy)?);
+        Ok(reply)
+    }
+
+    /// Reads a body. Memory is charged as it arrives, so an announced length reserves nothing.
+    async fn read(&self, context: &Context, mut body: Body, hold: &mut Hold) -> Outcome<Bytes> {
+        context.check_size(body.size_hint().lower())?;
+        let limits = &self.service.0.options.limits;
+        let (started, mut bytes) = (Instant::now(), Vec::new());
+        loop {
+            let earned = Duration::from_secs((bytes.len() / limits.min_body_rate.max(1)) as u64);
+            let patience =
+                limits.idle_timeout.saturating_sub(started.elapsed().saturating_sub(earned));
+            let data = match timeout(patience, body.frame()).await {
+                Ok(None) => return Ok(bytes.into()),
+                Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
+                Ok(Some(Err(_))) => return Err(come_again("the request's body broke off")),
+                Err(_) => return Err(come_again("the request's body came too slowly")),
+            };
+            let len = bytes.len() + data.len();
+            context.check_size(len as u64)?;
+            if !hold.grow_to(len.saturating_sub(SMALL_BODY)) {
+                return Err(busy());
+            }
+            bytes.extend_from_slice(&data);
+        }
+    }
+
+    fn vetting(&self, request: Parts) -> Vetting {
+        self.admit.clone().map_or(Vetting::Own, |admit| {
+            Vetting::App(Box::new(move |account, invite| {
+                admit(Applicant { account, invite, request })
+            }))
+        })
+    }
+
+    fn address(&self, request: &Parts) -> Option<IpAddr> {
+        // The last entry is the proxy's own word. The client may have made up those before it.
+        let forwarded = || {
+            let last = request.headers.get_all("x-forwarded-for").iter().next_back()?;
+            let last = str::from_utf8(last.as_bytes().rsplit(|&byte| byte == b',').next()?).ok()?;
+            let with_port = last.trim().parse().map(|address: SocketAddr| address.ip());
+            with_port.or(last.trim().parse()).ok()
+        };
+        let peer = request.extensions.get().map(|peer: &ConnectInfo<SocketAddr>| peer.ip());
+        self.behind_proxy.then(forwarded).flatten().or(peer)
+    }
+}
+
+fn token(headers: &HeaderMap) -> Outcome<[u8; 32]> {
+    let read = || {
+        let (scheme, digits) =
+            headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+        hex::FromHex::from_hex(digits.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("bearer"))
+    };
+    let why = "a call needs the header Authorization: Bearer, with a token of 64 hex digits";
+    read().ok_or_else(|| Fault::new(Code::UnknownToken, why))
+}
+
+fn busy() -> Fault {
+    come_again("the server is busy")
+}
+
+fn come_again(why: &str) -> Fault {
+    Fault::later(Code::Busy, Duration::from_secs(1), format!("{why}; try again"))
+}
+
+fn frame(answer: &Answer, status: Option<StatusCode>, hold: Option<Hold>) -> Response {
+    let body = Bytes::from_owner(Charged { bytes: answer.encode_to_vec(), _hold: hold });
+    let mut response = Response::new(Body::from(body));
+    let protobuf = HeaderValue::from_static("application/x-protobuf");
+    response.headers_mut().insert(header::CONTENT_TYPE, protobuf);
+    let Some(refusal) = &answer.refusal else { return response };
+
+    let status = status.unwrap_or(status_of(refusal.code()));
+    *response.status_mut() = status;
+    let detail = match status {
+        StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
+        StatusCode::METHOD_NOT_ALLOWED => (header::ALLOW, HeaderValue::from_static("POST")),
+        _ if refusal.retry_after > 0 => (header::RETRY_AFTER, refusal.retry_after.into()),
+        _ => return response,
+    };
+    response.headers_mut().extend([detail]);
+    response
+}
+
+fn status_of(code: Code) -> StatusCode {
+    match code {
+        Code::Invalid => StatusCode::BAD_REQUEST,
+        Code::UnknownToken => StatusCode::UNAUTHORIZED,
+        Code::InviteRequired | Code::NotLinked => StatusCode::FORBIDDEN,
+        Code::UnknownAccount | Code::UnknownLinkCode => StatusCode::NOT_FOUND,
+        Code::NameTaken
+        | Code::DeviceTaken
+        | Code::RosterChanged
+        | Code::PrekeyClosed
+        | Code::TooManyPrekeys => StatusCode::CONFLICT,
+        Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Code::NoPrekeys | Code::MailboxFull | Code::TooManyClaims | Code::RateLimited => {
+            StatusCode::TOO_MANY_REQUESTS
+        }
+        Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        Code::Busy => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
+
+/// An answer's bytes, which count against the buffer until the last of them is written.
+struct Charged {
+    bytes: Vec<u8>,
+    _hold: Option<Hold>,
+}
+
+impl AsRef<[u8]> for Charged {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}

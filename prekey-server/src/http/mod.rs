@@ -1,0 +1,12 @@
+//! HTTP around the service.
+
+mod api;
+mod quota;
+mod server;
+mod tls;
+mod wake;
+
+pub use api::{Api, Applicant};
+pub use server::{Acceptor, Server, Stream};
+pub use tls::Tls;
+pub use wake::WakeUrl;

@@ -1,0 +1,23 @@
+//! The server's tests. Run them as `scripts/with-postgres cargo test -p kwaay-server`.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+/// Runs each named `async fn(Backend)` on both databases.
+macro_rules! on_both {
+    ($($test:ident),* $(,)?) => {
+        on_both!(@ sqlite, Sqlite, $($test)*);
+        on_both!(@ postgres, Postgres, $($test)*);
+    };
+    (@ $module:ident, $backend:ident, $($test:ident)*) => {
+        mod $module {
+            $(#[tokio::test]
+            async fn $test() {
+                super::$test(crate::support::Backend::$backend).await;
+            })*
+        }
+    };
+}
+
+mod accounts;
+mod mailbox;
+mod prekeys;
+mod support;
