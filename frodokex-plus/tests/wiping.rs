@@ -9,9 +9,9 @@ use frodokex_plus::{ReceiverSecret, SenderSecret};
 use shake::{ExtendableOutput, Shake256};
 use zeroize::Zeroizing;
 
-/// Sixteen bytes of a secret, inverted so that the needle is not itself a copy. They come
+/// One hash lane of a secret, inverted so that the needle is not itself a copy. They come
 /// from past the start, which the allocator overwrites in a freed block.
-type Needle = [u8; 16];
+type Needle = [u8; 8];
 
 #[inline(never)]
 fn needle(secret: &[u8]) -> Needle {
@@ -47,7 +47,7 @@ fn is_in_memory(needles: &[Needle]) -> std::io::Result<bool> {
     for range in ranges {
         bytes.resize((range.end - range.start) as usize, 0);
         if memory.read_exact_at(&mut bytes, range.start).is_ok() {
-            found |= bytes.windows(16).any(|window| {
+            found |= bytes.windows(8).any(|window| {
                 needles.iter().any(|needle| needle.iter().zip(window).all(|(a, b)| *a == !b))
             });
         }
@@ -56,16 +56,27 @@ fn is_in_memory(needles: &[Needle]) -> std::io::Result<bool> {
     Ok(found)
 }
 
+/// Runs `work` that many times 64 KiB down the stack, where later calls do not cover its traces.
+#[inline(never)]
+fn at_depth<T>(depth: usize, work: impl FnOnce() -> T) -> T {
+    let padding = [0u8; 65536];
+    black_box(&padding);
+    let result = if depth == 0 { work() } else { at_depth(depth - 1, work) };
+    black_box(&padding);
+    result
+}
+
 #[test]
 fn spent_secrets_leave_no_copy_in_the_process() {
     let mut needles = key_needles("receiver key", &seeds(1, 0x9d)[0]).to_vec();
     needles.extend(key_needles("sender key", &seeds(1, 0x6b)[0]));
     zeroize::zeroize_stack::<65536>();
 
-    let (secret, receiver) = ReceiverSecret::from_seeds(&seeds(1, 0x9d)).remove(0);
-    let (sender_secret, sender) = SenderSecret::from_seeds(&seeds(11, 0x6b)).remove(0);
-    let (key, ciphertext) = sender_secret.encapsulate(&receiver);
-    assert!(secret.decapsulate_batch(&[(&sender, &ciphertext)]).is_ok());
+    let (secret, receiver) = at_depth(4, || ReceiverSecret::from_seeds(&seeds(1, 0x9d)).remove(0));
+    let (sender_secret, sender) =
+        at_depth(3, || SenderSecret::from_seeds(&seeds(11, 0x6b)).remove(0));
+    let (key, ciphertext) = at_depth(2, || sender_secret.encapsulate(&receiver));
+    assert!(at_depth(1, || secret.decapsulate_batch(&[(&sender, &ciphertext)])).is_ok());
     assert!(!is_in_memory(&needles).unwrap());
 
     let needles = [needle(key.as_bytes())];
