@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use kwaay_client::{Client, State, Suite};
 
-use crate::{Host, Spoiler};
+use crate::{Host, Puppet};
 
 /// How the story went.
 #[derive(Debug)]
@@ -27,7 +27,7 @@ pub async fn spoiled_batches(senders: usize, spoilers: usize) -> Result<Outcome>
     let mut gang = Vec::new();
     for number in 0..spoilers as u64 {
         let name = format!("spoiler{number}");
-        gang.push(Spoiler::register(host.clone(), &name, Suite::Hybrid, host.now(), number).await?);
+        gang.push(Puppet::register(host.clone(), &name, Suite::Hybrid, host.now(), number).await?);
     }
     for name in &names {
         host.device(name)
@@ -75,7 +75,7 @@ pub async fn spoiled_batches(senders: usize, spoilers: usize) -> Result<Outcome>
     Ok(outcome)
 }
 
-async fn spoil(gang: &mut [Spoiler], host: &Host, victim: &Client) -> Result<()> {
+async fn spoil(gang: &mut [Puppet], host: &Host, victim: &Client) -> Result<()> {
     for spoiler in gang {
         spoiler.spoil(victim.address(), host.now()).await?;
     }

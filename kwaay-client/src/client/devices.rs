@@ -40,8 +40,11 @@ impl Client {
     }
 
     /// Removes a device from this account. It gets nothing more, and contacts remember that.
+    ///
+    /// Whoever has learnt of the removal drops what comes from that device, so this syncs first.
     pub async fn unlink(&self, device: u32) -> Result<()> {
-        let work = Work::begin(self).await?;
+        let mut work = Work::begin(self).await?;
+        work.sync().await?;
         let roster = self.roster_to_extend(&work).await?;
         if roster.is_removed(device) {
             return Ok(());

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 use kwaay_client::{Name, Suite};
 use kwaay_tests::simulation::{self, Tally};
-use kwaay_tests::{Spoiler, story};
+use kwaay_tests::{Puppet, story};
 
 /// Fault tests for K-Waay.
 #[derive(Parser)]
@@ -55,8 +55,7 @@ fn main() -> Result<()> {
             let now = SystemTime::now().into();
             for seed in (0..spoilers).map(|_| rand::random::<u64>()) {
                 let name = format!("spoiler-{seed:x}");
-                let mut spoiler =
-                    Spoiler::register(server.clone(), &name, suite, now, seed).await?;
+                let mut spoiler = Puppet::register(server.clone(), &name, suite, now, seed).await?;
                 spoiler.spoil(&victim.device(1), now).await?;
             }
             println!("{spoilers} accounts each posted a bad handshake to {victim}");

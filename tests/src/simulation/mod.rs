@@ -20,7 +20,7 @@ use rand::rngs::StdRng;
 
 use self::device::Device;
 use self::network::Network;
-use crate::{Host, Spoiler};
+use crate::{Host, Puppet};
 
 const STEPS: usize = 60;
 
@@ -58,7 +58,7 @@ struct World {
     host: Arc<Host>,
     faults: Faults,
     devices: Vec<Device>,
-    spoilers: tokio::sync::Mutex<Vec<Spoiler>>,
+    spoilers: tokio::sync::Mutex<Vec<Puppet>>,
     state: Mutex<State>,
 }
 
@@ -105,9 +105,8 @@ impl World {
         }
         let mut spoilers = Vec::new();
         for name in ["mal", "moe"].into_iter().filter(|_| faults.spoilers) {
-            spoilers.push(
-                Spoiler::register(host.clone(), name, suite, host.now(), rng.random()).await?,
-            );
+            spoilers
+                .push(Puppet::register(host.clone(), name, suite, host.now(), rng.random()).await?);
         }
         let (network, tally) = Default::default();
         let state =

@@ -1,0 +1,115 @@
+use std::sync::Arc;
+
+use kwaay_client::{Client, Error, Event, State};
+use kwaay_core::{Party, RosterError, Suite};
+use kwaay_proto::{Device, Roster, Statement};
+use kwaay_tests::{DAY, Host};
+
+use crate::support::*;
+
+async fn link(host: &Arc<Host>, folder: &str, existing: &Client) -> Result<Client, Error> {
+    let new = host.device(folder).prekeys(1).join(existing.name().as_str()).await?;
+    assert!(matches!(new.sync().await, Err(Error::NotLinked)));
+    existing.link(&new.link_code().to_string().to_uppercase()).await?;
+    new.sync().await?;
+    Ok(new)
+}
+
+#[tokio::test]
+async fn a_message_reaches_every_device_of_both_accounts() {
+    let host = host().await;
+    let (alice, bob) = pair(&host).await;
+    let number = alice.verify("bob").await.unwrap().safety_number;
+    let laptop = link(&host, "laptop", &bob).await.unwrap();
+    let tablet = link(&host, "tablet", &laptop).await.unwrap();
+
+    // Alice knows of one device, and Bob's first of two.
+    let sent = alice.send("bob", "to all").await.unwrap();
+    assert!(sent.devices.len() == 3 && sent.devices.iter().all(|(_, state)| *state == State::Sent));
+    bob.send("alice", "reply").await.unwrap();
+    assert_eq!(read(&bob).await, ["alice: to all"]);
+    for other in [&laptop, &tablet] {
+        let unread = other.receive().await.unwrap();
+        let seen: Vec<_> =
+            unread.iter().map(|m| (m.from.as_str(), m.to.as_str(), m.text().unwrap())).collect();
+        assert_eq!(seen, [("alice", "bob", "to all"), ("bob", "alice", "reply")]);
+        assert_eq!(other.verify("alice").await.unwrap().safety_number, number);
+    }
+    assert_eq!(read(&alice).await, ["bob: reply"]);
+    assert_eq!(alice.verify("bob").await.unwrap().safety_number, number);
+    assert_eq!(alice.events().await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn a_linked_device_may_be_the_first_to_write() {
+    let host = host().await;
+    let ((alice, bob), carol) = (pair(&host).await, user(&host, "carol", 1).await);
+    let laptop = link(&host, "laptop", &alice).await.unwrap();
+    for recipient in [&bob, &carol] {
+        laptop.send(recipient.name().as_str(), "hi").await.unwrap();
+        assert_eq!(read(recipient).await, ["alice: hi"]);
+    }
+}
+
+#[tokio::test]
+async fn a_removed_device_gets_nothing_more_even_if_the_server_forgets() {
+    let host = host().await;
+    let (alice, bob) = pair(&host).await;
+    let stolen = link(&host, "stolen", &bob).await.unwrap();
+    stolen.send("alice", "before").await.unwrap();
+    assert_eq!(read(&alice).await, ["bob: before"]);
+    stolen.sync().await.unwrap();
+    let backup = host.offline(|file| Ok(std::fs::read(file)?)).await.unwrap();
+    bob.unlink(stolen.address().device).await.unwrap();
+    assert!(matches!(stolen.sync().await, Err(Error::UnknownDevice)));
+    assert_eq!(
+        alice.send("bob", "after").await.unwrap().devices,
+        [(bob.address().clone(), State::Sent)]
+    );
+
+    host.offline(|file| Ok(std::fs::write(file, backup)?)).await.unwrap();
+    stolen.send("alice", "forged").await.unwrap();
+    host.pass(DAY).await.unwrap();
+    assert_eq!([read(&alice).await, read(&stolen).await], [NOTHING; 2]);
+    assert_eq!(read(&bob).await, ["bob: before", "alice: after"]);
+    bob.unlink(stolen.address().device).await.unwrap();
+    assert!(matches!(stolen.sync().await, Err(Error::UnknownDevice)));
+}
+
+#[tokio::test]
+async fn a_device_that_the_server_slipped_in_is_an_identity_change() {
+    let host = host().await;
+    let (_, bob) = pair(&host).await;
+    let (alice, tap) = Tap::open(&host, "alice").await;
+    let before = alice.verify("bob").await.unwrap().safety_number;
+    let spy = Party::generate(Suite::Hybrid, "bob/2", &mut rand::rng()).unwrap();
+    let device = Device { number: 2, identity: spy.peer().identity().as_bytes().to_vec().into() };
+    let slipped =
+        Statement { device: Some(device.clone()), signer: 1, signature: vec![0; 2484].into() };
+    tap.set("lookup", rewrite(move |roster: &mut Roster| roster.statements.push(slipped.clone())));
+    let contact = alice.verify("bob").await.unwrap();
+    assert!(contact.changed && contact.safety_number != before);
+    assert_eq!(alice.events().await.unwrap(), [Event::IdentityChanged(contact)]);
+    assert_eq!(alice.send("bob", "secret").await.unwrap().state, State::Queued);
+
+    // Nor can it swap the device that a code names.
+    let new = host.device("new").join("bob").await.unwrap();
+    let (bob_again, tap) = Tap::open(&host, "bob").await;
+    tap.set(
+        "joining",
+        rewrite(move |joining: &mut Device| joining.identity = device.identity.clone()),
+    );
+    assert!(matches!(bob_again.link(&new.link_code().to_string()).await, Err(Error::BadAnswer(_))));
+    assert_eq!(bob.status().await.unwrap().devices.len(), 1);
+}
+
+#[tokio::test]
+async fn an_account_has_one_to_eight_devices() {
+    let host = host().await;
+    let bob = user(&host, "bob", 1).await;
+    assert!(matches!(bob.unlink(1).await, Err(Error::Roster(RosterError::LastDevice))));
+    for number in 2..=8 {
+        link(&host, &format!("bob{number}"), &bob).await.unwrap();
+    }
+    assert!(link(&host, "bob9", &bob).await.unwrap_err().to_string().contains("at most 8"));
+}

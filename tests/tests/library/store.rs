@@ -1,0 +1,116 @@
+use std::collections::HashSet;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use kwaay_client::{Client, Error, StoreError, StoreKey};
+use rusqlite::Connection;
+
+use crate::support::*;
+
+/// The salt of every sealed value. Without its salt a value has no key, whatever else is known.
+fn salts(folder: &Path) -> HashSet<Vec<u8>> {
+    let sql = "SELECT substr(secret, -32) FROM prekeys UNION SELECT substr(state, -32) FROM sessions
+               UNION SELECT substr(body, -32) FROM inbox UNION SELECT substr(body, -32) FROM bodies";
+    let database = Connection::open(folder.join("store.db")).unwrap();
+    let mut query = database.prepare(sql).unwrap();
+    query.query_map((), |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+}
+
+fn files(folder: &Path) -> Vec<u8> {
+    fs::read_dir(folder)
+        .unwrap()
+        .flat_map(|entry| fs::read(entry.unwrap().path()).unwrap())
+        .collect()
+}
+
+#[tokio::test]
+async fn spent_secrets_and_read_messages_leave_nothing_in_the_files() {
+    let host = host().await;
+    let (bob, folder) = (user(&host, "bob", 6).await, host.path("bob"));
+    let mut ever = salts(&folder);
+    for number in 0..12 {
+        let name = format!("sender{number}");
+        let sender = user(&host, &name, 1).await;
+        let text = "a private matter ".repeat(1 + number * number * 4);
+        bob.send(&name, &text).await.unwrap();
+        ever.extend(salts(&folder));
+        puppet(&host, &format!("p{number}"))
+            .await
+            .greet(bob.address(), "hi", host.now())
+            .await
+            .unwrap();
+        for _ in 0..4 {
+            sender.send("bob", &text).await.unwrap();
+        }
+        bob.sync().await.unwrap();
+        ever.extend(salts(&folder));
+        bob.unread().await.unwrap().mark_first_read(3).await.unwrap();
+    }
+    let (live, bytes) = (salts(&folder), files(&folder));
+    let found: HashSet<_> =
+        bytes.windows(32).filter(|w| w[..4] != [0; 4] && ever.contains(*w)).collect();
+    assert!(ever.difference(&live).count() > 60 && found.len() > live.len() / 2);
+    assert!(found.iter().all(|salt| live.contains(*salt)));
+    assert!(!bytes.windows(16).any(|window| window == b"a private matter"));
+}
+
+#[tokio::test]
+async fn a_store_opens_only_with_its_key_and_only_for_its_owner() {
+    let host = host().await;
+    let device = |name, key| {
+        Client::builder(host.path(name), key).transport(host.clone()).clock(host.clock(0))
+    };
+    let phrase = |text: &str| StoreKey::Passphrase(text.into());
+    let refusal = async |name, key| match device(name, key).open().await {
+        Err(Error::Store(error)) => error,
+        other => panic!("{other:?}"),
+    };
+    device("phrase", phrase("right")).register("phrase").await.unwrap();
+    device("file", StoreKey::KeyFile).register("file").await.unwrap();
+    assert_eq!(device("phrase", phrase("right")).open().await.unwrap().name().as_str(), "phrase");
+    assert!(matches!(refusal("phrase", phrase("wrong")).await, StoreError::WrongKey(_)));
+    assert!(matches!(refusal("phrase", StoreKey::KeyFile).await, StoreError::OtherKind { .. }));
+    assert!(matches!(refusal("none", StoreKey::KeyFile).await, StoreError::Missing(_)));
+
+    let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!(mode(&host.path("file")), 0o700);
+    assert!(
+        fs::read_dir(host.path("file")).unwrap().all(|entry| mode(&entry.unwrap().path()) == 0o600)
+    );
+}
+
+#[tokio::test]
+async fn a_newer_store_is_refused_by_name_and_left_untouched() {
+    let host = host().await;
+    user(&host, "bob", 1).await;
+    Connection::open(host.path("bob/store.db"))
+        .unwrap()
+        .pragma_update(None, "user_version", 2)
+        .unwrap();
+    let before = files(&host.path("bob"));
+    for refused in [host.device("bob").open().await, host.device("bob").register("bob").await] {
+        assert!(refused.unwrap_err().to_string().contains("format version 2"));
+    }
+    assert!(files(&host.path("bob")) == before);
+}
+
+#[tokio::test]
+async fn registering_never_replaces_a_confirmed_device() {
+    let host = host().await;
+    user(&host, "bob", 1).await;
+    for name in ["bob", "other"] {
+        assert!(matches!(
+            host.device("bob").register(name).await,
+            Err(Error::AlreadyRegistered(_))
+        ));
+    }
+    assert!(matches!(host.device("new").register("BOB").await, Err(Error::NameTaken)));
+
+    // The server has it, although this device never heard so.
+    let tap = Tap::new(&host);
+    tap.set("register", Fault::LoseAnswer);
+    assert!(host.device("new").transport(tap).register("carol").await.unwrap_err().is_temporary());
+    assert!(matches!(host.device("new").register("dave").await, Err(Error::AlreadyRegistered(_))));
+    assert_eq!(host.device("new").register("carol").await.unwrap().name().as_str(), "carol");
+}
