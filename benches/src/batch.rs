@@ -7,6 +7,7 @@ use kwaay_core::{Batch, MAX_BATCH, Party, PrekeyUse, Suite, Threads};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::exhaustion::{self, Stage};
 use crate::measure::{Effort, Samples, Trial, interleave};
 use crate::report::{Bar, Report, Table, Target};
 
@@ -19,6 +20,8 @@ pub struct Args {
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "1,4,16,64,256,1024")]
     #[arg(value_parser = crate::number::<1, MAX_BATCH>)]
     entries: Vec<usize>,
+    #[command(flatten)]
+    exhaustion: exhaustion::Args,
 }
 
 pub fn run(args: &Args, effort: Effort) -> Result<Report> {
@@ -43,7 +46,8 @@ pub fn run(args: &Args, effort: Effort) -> Result<Report> {
             Ok(())
         })
     };
-    let trials = entries.iter().map(trial).collect();
+    let stage = Stage::new(&args.exhaustion)?;
+    let trials = entries.iter().map(trial).chain(stage.trials()).collect();
     let captions = ["Time for each entry of a batch (log scale)", "Bytes of each entry"];
     let mut report = Report::new(interleave(trials, effort)?, captions);
 
@@ -60,7 +64,7 @@ pub fn run(args: &Args, effort: Effort) -> Result<Report> {
             report.bars.push(Bar::new(&label, results, SUBJECT, &[metric], SIZE));
         }
     }
-    report.tables.push(table);
+    report.tables = vec![table, exhaustion::table(results)];
     if let Some(alone) = results.get(SUBJECT, &metrics(1)[0]).and_then(|row| row.x) {
         let limits = [(alone, "(a batch of one)"), (0.6 * alone, "(0.6 of that)")];
         for (metric, (limit, remark)) in metrics(MAX_BATCH).iter().zip(limits) {

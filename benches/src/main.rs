@@ -5,6 +5,7 @@
 
 mod batch;
 mod compare;
+mod exhaustion;
 mod measure;
 mod peer;
 mod primitives;

@@ -91,11 +91,16 @@ impl Row {
         self.subject == subject && self.metric == metric
     }
 
-    /// A time takes a second line, in X.
+    /// A second line gives a time in X, or the quartiles of a share.
     pub(super) fn cell(&self) -> String {
         match self.x {
             Some(0.0) => "–".into(),
             Some(x) => format!("{}\n({})", self.with_spread(), quantity(x, "X")),
+            None if self.unit == PERCENT && self.q1 != self.q3 => {
+                let [q1, median, q3] =
+                    [self.q1, self.median, self.q3].map(|v| quantity(v, PERCENT));
+                format!("{median}\n({q1} to {q3})")
+            }
             None => quantity(self.median, self.unit),
         }
     }

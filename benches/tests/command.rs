@@ -1,0 +1,177 @@
+//! The command as a user runs it. No test looks at how long anything took.
+
+#![cfg(test)]
+
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+fn command(args: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_kwaay-bench"));
+    command.args(args.split(' '));
+    command
+}
+
+fn stdout(command: &mut Command) -> String {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    assert!(status.success() && stderr.is_empty(), "{}", String::from_utf8_lossy(&stderr));
+    String::from_utf8(stdout).unwrap()
+}
+
+fn refusal(command: &mut Command) -> String {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    assert!(matches!(status.code(), Some(1 | 2)) && stdout.is_empty());
+    String::from_utf8(stderr).unwrap()
+}
+
+struct Report(Value);
+
+impl Report {
+    /// Runs one round, and checks what every report must have, its plot included.
+    fn of(args: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let plot = folder.path().join("a plot.SVG");
+        let json = stdout(command(args).args(["--rounds=1", "--format=json", "--plot"]).arg(&plot));
+        let report = Self(serde_json::from_str(&json).unwrap());
+        let x = report.median("x25519", "dh");
+        for row in report.rows().filter(|row| row["unit"] == "us") {
+            let [median, in_x] = ["median", "x"].map(|key| row[key].as_f64().unwrap());
+            assert!((median / x - in_x).abs() < 1e-6, "{row}");
+        }
+        let svg = std::fs::read_to_string(plot).unwrap();
+        assert!(svg.starts_with("<svg") && svg.contains(" µs") && svg.contains(" B\n"));
+        report
+    }
+
+    fn rows(&self) -> impl Iterator<Item = &Value> {
+        self.0["results"].as_array().unwrap().iter()
+    }
+
+    fn row(&self, subject: &str, metric: &str) -> &Value {
+        let row = self.rows().find(|row| row["subject"] == subject && row["metric"] == metric);
+        row.unwrap_or_else(|| panic!("no row {subject} {metric}"))
+    }
+
+    fn median(&self, subject: &str, metric: &str) -> f64 {
+        self.row(subject, metric)["median"].as_f64().unwrap()
+    }
+}
+
+#[test]
+fn compare_is_the_default_and_has_every_phase_and_size() {
+    let report = Report::of("--protocols KWAAY-pq512,spqr,vodozemac,spqr");
+    for subject in ["kwaay-pq512", "spqr", "vodozemac"] {
+        for metric in ["identity", "receiver_prekey", "sender_prekey", "send", "receive", "total"] {
+            assert_eq!(report.row(subject, metric)["unit"], "us");
+        }
+        assert!(report.median(subject, "wire_bytes") > report.median(subject, "prekey_bytes"));
+    }
+    assert!(report.rows().all(|row| row["subject"] != "kwaay-hybrid"));
+    assert_eq!(report.row("spqr", "send")["samples"], 100);
+    assert_eq!(report.median("spqr", "sender_prekey"), 0.0);
+    assert_eq!(report.median("kwaay-pq512", "prekey_bytes"), 25_000.0);
+    assert_eq!(report.row("kwaay-pq512", "first_message")["target"], 6.5);
+}
+
+#[test]
+fn split_kem_says_which_kernel_ran() {
+    let report = Report::of("split-kem --kernel Portable");
+    assert_eq!(report.0["machine"]["kernel"], "portable");
+    for metric in ["keygen", "keygen_batch", "encapsulate", "decapsulate", "matrix"] {
+        assert!(report.row("frodokex-plus", metric)["met"].is_boolean(), "{metric}");
+    }
+    if cfg!(target_os = "linux") {
+        assert!(report.median("frodokex-plus", "matrix_bytes") > 1452.0 * 1452.0 * 2.0);
+    }
+}
+
+#[test]
+fn a_spoiler_costs_only_senders_on_shared_prekeys_a_reset() {
+    let report = Report::of("batch --entries 1,20 --pools 0,4 --senders 3 --spoilers 0,24");
+    assert_eq!(report.row("kwaay-hybrid", "receive_each_20_two_threads")["unit"], "us");
+    let median = |pool, spoilers, metric| {
+        report.median(&format!("pool={pool} senders=3 spoilers={spoilers}"), metric)
+    };
+    assert_eq!(median(0, 0, "recovery_bytes"), 0.0);
+    assert_eq!(median(0, 0, "visits"), 1.0);
+    assert_eq!(median(4, 24, "senders_reset"), 0.0);
+    assert!(median(4, 0, "stored_bytes") - median(0, 0, "stored_bytes") > 4.0 * 21_780.0);
+
+    // The server deals the shared prekeys out at random, so the share is whatever came out.
+    let reset = (median(0, 24, "senders_reset") * 3.0 / 100.0).round();
+    assert_eq!(median(0, 24, "visits"), if reset > 0.0 { 2.0 } else { 1.0 });
+    let envelopes = 24.0 + 2.0 * reset;
+    let each = median(0, 24, "recovery_bytes") / envelopes;
+    assert!((25_000.0..31_000.0).contains(&each), "{each}");
+}
+
+#[test]
+fn ratchet_counts_the_key_exchange_in_its_overhead() {
+    let report = Report::of("ratchet --sizes 100,300");
+    let overhead = |pattern| report.median("kwaay-hybrid", &format!("{pattern}_overhead_bytes"));
+    let plain = overhead("same_chain");
+    assert_eq!(overhead("same_chain_300"), plain);
+    assert_eq!(overhead("first_chain"), plain + 1184.0);
+    // In 50 turns each side makes one ML-KEM offer and answers one.
+    assert!((overhead("alternating") - plain - 2.0 * (1184.0 + 1088.0) / 50.0).abs() < 0.01);
+    assert_eq!(report.row("vodozemac", "alternating_300")["unit"], "us");
+}
+
+#[test]
+fn primitives_can_be_filtered() {
+    let report = Report::of("primitives --only ML-KEM-512,25519,gandalf,falcon-rs,dsa-44,plus");
+    assert_eq!(report.median("ml-kem-512", "ciphertext_bytes"), 768.0);
+    assert_eq!(report.median("ml-dsa-44", "signature_bytes"), 2420.0);
+    assert_eq!(report.median("gandalf", "signature_bytes"), 1276.0);
+    assert!(report.rows().all(|row| row["subject"] != "ml-kem-768"));
+}
+
+#[test]
+fn the_other_formats_show_times_in_x_beside_sizes() {
+    let print =
+        |format| stdout(command("compare --protocols x3dh --rounds 1 --format").arg(format));
+    for format in ["table", "Markdown"] {
+        let text = print(format);
+        let row = text.lines().find(|line| line.contains(" x3dh ")).unwrap();
+        assert!(row.contains(" µs") && row.contains(" 308 B") && text.contains(" X)"), "{text}");
+        assert_eq!(row.starts_with('|'), format == "Markdown");
+    }
+    let csv = print("csv");
+    assert!(
+        csv.starts_with("subject,metric,unit,median,q1,q3,samples,x,target,met\nx25519,dh,us,")
+    );
+    assert!(csv.contains("\nx3dh,prekey_bytes,bytes,32.0,32.0,32.0,100,,,\n"));
+}
+
+#[test]
+fn completions_know_the_subcommands() {
+    assert!(stdout(&mut command("completions bash")).contains("split-kem"));
+}
+
+#[test]
+fn a_mistake_is_named_before_anything_runs() {
+    for (args, cause) in [
+        ("--protocols x4dh", "choose from kwaay-hybrid, "),
+        ("--protocols libsignal", "--peer libsignal"),
+        ("--protocols x3dh ratchet", "go after the subcommand"),
+        ("--plot plot.png", "must end in .svg"),
+        ("--plot no/such/folder.svg", "folder does not exist"),
+        ("--rounds 0", "from 1 to 10000"),
+        ("split-kem --kernel sse9", "portable"),
+        ("batch --entries 1025", "from 1 to 1024"),
+        ("batch --pools 513", "from 0 to 512"),
+        ("ratchet --sizes 1048577", "from 1 to 1048576"),
+        ("primitives --only rsa", "this build has only"),
+    ] {
+        let message = refusal(&mut command(args));
+        assert!(message.contains(cause), "{args}: {message}");
+    }
+}
+
+#[test]
+fn libsignal_without_node_says_what_to_install() {
+    let empty = tempfile::tempdir().unwrap();
+    let mut command = command("--peer libsignal");
+    let message = refusal(command.env("PATH", empty.path()).env("XDG_CACHE_HOME", empty.path()));
+    assert!(message.contains("needs Node.js and npm"), "{message}");
+}
