@@ -62,7 +62,7 @@ pub struct Limits {
     #[arg(long, value_name = "TIME", default_value = "50s", value_parser = time)]
     pub long_poll: Duration,
     /// How long a connection may be idle or stalled
-    #[arg(long, value_name = "TIME", default_value = "20s", value_parser = time)]
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = time)]
     pub idle_timeout: Duration,
     /// The slowest that a request body may arrive, in bytes a second
     #[arg(long, value_name = "SIZE", default_value = "4KiB", value_parser = size::<HUGE>)]

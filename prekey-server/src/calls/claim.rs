@@ -46,16 +46,17 @@ impl Caller {
 
     /// The prekey that this device holds already, or else the oldest unclaimed one.
     async fn claim_one_time(&self, sql: &Sql, to: &Recipient) -> Outcome<Option<Halves>> {
-        let select = "SELECT p.holder, p.seq, b.body, k.keys FROM (
+        let select = "SELECT holder, seq,
+                (SELECT body FROM batches WHERE device = $1 AND seq = p.seq / $4),
+                (SELECT keys FROM prekey_keys WHERE device = $1 AND seq = p.seq)
+            FROM (
                 SELECT * FROM (SELECT holder, seq FROM prekeys
                     WHERE device = $1 AND holder = $2 AND expires > $3 LIMIT 1) AS own
                 UNION ALL
                 SELECT * FROM (SELECT holder, seq FROM prekeys
                     WHERE device = $1 AND holder = 0 AND expires > $3 ORDER BY seq LIMIT 1) AS next
                 ORDER BY holder DESC LIMIT 1
-            ) AS p
-            CROSS JOIN prekey_keys AS k CROSS JOIN batches AS b
-            WHERE k.device = $1 AND k.seq = p.seq AND b.device = $1 AND b.seq = p.seq / $4";
+            ) AS p";
         let with = params![to.id, self.id, self.state.now() + MARGIN, STRIDE];
         let found: Option<(i64, i64, _, _)> = sql.maybe(select, with).await?;
         let Some((holder, seq, common, own)) = found else { return Ok(None) };
@@ -93,8 +94,8 @@ impl Caller {
                 ON CONFLICT (device, seq, alias, holder) DO UPDATE SET paid = 1";
             sql.run(insert, self.entry_key(to, seq)).await?;
         }
-        let select = "SELECT b.body, k.keys FROM batches AS b CROSS JOIN prekey_keys AS k
-            WHERE b.device = $1 AND b.seq = $2 AND k.device = $1 AND k.seq = $3";
+        let select = "SELECT (SELECT body FROM batches WHERE device = $1 AND seq = $2),
+            (SELECT keys FROM prekey_keys WHERE device = $1 AND seq = $3)";
         Ok(sql.one(select, params![to.id, seq / STRIDE, seq]).await?)
     }
 

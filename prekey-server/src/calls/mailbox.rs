@@ -21,18 +21,17 @@ pub(super) const TOTAL: i64 = 0;
 impl Caller {
     /// There is no cursor: a page starts at the oldest envelope that is not acknowledged.
     pub(super) async fn fetch(self, _: proto::Fetch) -> Outcome<proto::Page> {
-        let select = "SELECT l.seq, l.sender, l.id, l.envelope,
-                l.seq < (SELECT max(seq) FROM letters WHERE device = $1)
-            FROM (SELECT seq, sum(size) OVER (ORDER BY seq) AS bytes FROM (
-                SELECT seq, size FROM letters WHERE device = $1 ORDER BY seq LIMIT $2
-            ) AS oldest) AS page CROSS JOIN letters AS l
-            WHERE page.bytes <= $3 AND l.device = $1 AND l.seq = page.seq";
+        let select = "SELECT sender, id, envelope,
+                seq < (SELECT max(seq) FROM letters WHERE device = $1)
+            FROM letters WHERE device = $1 AND seq <= (
+                SELECT max(seq) FROM (SELECT seq, sum(size) OVER (ORDER BY seq) AS bytes FROM (
+                    SELECT seq, size FROM letters WHERE device = $1 ORDER BY seq LIMIT $2
+                ) AS oldest) AS page WHERE bytes <= $3
+            ) ORDER BY seq";
         let with = params![self.id, MAX_PAGE_ITEMS, MAX_PAGE_BYTES];
-        let mut rows: Vec<(i64, String, Vec<u8>, Vec<u8>, bool)> =
-            self.read().all(select, with).await?;
-        rows.sort_by_key(|&(seq, ..)| seq);
+        let rows: Vec<(String, Vec<u8>, Vec<u8>, bool)> = self.read().all(select, with).await?;
         let more = rows.last().is_some_and(|&(.., more)| more);
-        let deliveries = rows.into_iter().map(|(_, sender, id, envelope, _)| Delivery {
+        let deliveries = rows.into_iter().map(|(sender, id, envelope, _)| Delivery {
             id: Some(LetterId { sender, id: id.into() }),
             envelope: envelope.into(),
         });

@@ -17,7 +17,7 @@ use kwaay_proto::{self as proto, Call, Code, MAX_PAGE_BYTES, MAX_PAGE_ITEMS};
 pub(crate) use mailbox::remove_letters;
 pub(crate) use prekeys::remove_prekeys;
 use prost::Message;
-pub(crate) use register::{Vetting, invite_hash};
+pub(crate) use register::{Verdict, Vetting, invite_hash};
 
 use crate::db::{Sql, params};
 use crate::error::{Fault, Outcome};

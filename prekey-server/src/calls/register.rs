@@ -22,8 +22,11 @@ pub(crate) enum Vetting {
     /// The service, by its invites.
     Own,
     /// The app around it, which is given the name and the invite.
-    App(Box<dyn FnOnce(Name, String) -> BoxFuture<'static, Result<(), String>> + Send>),
+    App(Box<dyn FnOnce(Name, String) -> Verdict + Send>),
 }
+
+/// An app's consent, or its reason to refuse.
+pub(crate) type Verdict = BoxFuture<'static, Result<(), String>>;
 
 /// A registration whose keys have been verified.
 struct Newcomer {

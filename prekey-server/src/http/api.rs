@@ -8,17 +8,16 @@ use axum::extract::{ConnectInfo, Request};
 use axum::response::Response;
 use axum::routing::any;
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use http::{HeaderMap, Method, StatusCode, header};
 use http_body_util::BodyExt;
 use kwaay_core::Name;
-use kwaay_proto::{Answer, CALLS, Call, Code, Wait};
-use prost::Message;
+use kwaay_proto::{CALLS, Call, Code, Wait};
 use tokio::time::timeout;
 
+use super::framing::Framing;
 use super::quota::{Client, Hold, Quota, network};
-use crate::calls::{Context, Reply, Vetting, no_such_call};
+use crate::calls::{Context, Reply, Verdict, Vetting, no_such_call};
 use crate::error::{Fault, Outcome};
 use crate::{Error, Service};
 
@@ -28,7 +27,7 @@ const SMALL_BODY: usize = 16 << 10;
 /// The least buffer, which fits the largest request and answer.
 const LEAST_BUFFER: usize = 8 << 20;
 
-type Admit = Arc<dyn Fn(Applicant) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
+type Admit = Arc<dyn Fn(Applicant) -> Verdict + Send + Sync>;
 
 /// The service's calls over HTTP, as `POST /v1/<call>`.
 #[derive(Clone)]
@@ -93,30 +92,24 @@ impl Api {
         let started = Instant::now();
         let path = request.uri().path().strip_prefix("/v1/").unwrap_or_default();
         let name = CALLS.iter().copied().find(|&call| call == path.trim_end_matches('/'));
-        let (mut hold, mut status) = (None, None);
+        let mut framing = Framing { status: None, close: !request.is_end_stream(), hold: None };
         let outcome = match name {
             Some(name) if request.method() == Method::POST => {
-                self.call(name, request, &mut hold).await
+                self.call(name, request, &mut framing).await
             }
             Some(_) => {
-                status = Some(StatusCode::METHOD_NOT_ALLOWED);
+                framing.status = Some(StatusCode::METHOD_NOT_ALLOWED);
                 Err(Fault::invalid("calls are made with POST"))
             }
             None => {
-                status = Some(StatusCode::NOT_FOUND);
+                framing.status = Some(StatusCode::NOT_FOUND);
                 Err(no_such_call())
             }
         };
-        frame(&self.service.0.answer(name.unwrap_or_default(), started, outcome), status, hold)
+        framing.frame(&self.service.0.answer(name.unwrap_or_default(), started, outcome))
     }
 
-    /// Leaves in `answer_hold` the buffer that a large answer takes until it is sent.
-    async fn call(
-        &self,
-        name: &'static str,
-        request: Request,
-        answer_hold: &mut Option<Hold>,
-    ) -> Outcome<Reply> {
+    async fn call(&self, name: &str, request: Request, framing: &mut Framing) -> Outcome<Reply> {
         let (state, (parts, body)) = (&self.service.0, request.into_parts());
         let context = Box::pin(Context::authenticate(state, name, &token(&parts.headers)?)).await?;
         let network = self.address(&parts).and_then(network);
@@ -130,6 +123,7 @@ impl Api {
         let client = context.device().map(Client::Device).or(network.map(Client::Network));
         let mut hold = self.buffer.hold(client);
         let request = self.read(&context, body, &mut hold).await?;
+        framing.close = false;
         let vetting = self.vetting(parts);
         if name == Wait::NAME {
             return context.dispatch(request, vetting).await;
@@ -143,7 +137,7 @@ impl Api {
         });
         let reply = call.await.map_err(|error| Error::Database(error.to_string()))??;
         let charge = reply.result.len().saturating_sub(SMALL_BODY);
-        *answer_hold = Some(self.buffer.take(client, charge).ok_or_else(busy)?);
+        framing.hold = Some(self.buffer.take(client, charge).ok_or_else(busy)?);
         Ok(reply)
     }
 
@@ -208,55 +202,4 @@ fn busy() -> Fault {
 
 fn come_again(why: &str) -> Fault {
     Fault::later(Code::Busy, Duration::from_secs(1), format!("{why}; try again"))
-}
-
-fn frame(answer: &Answer, status: Option<StatusCode>, hold: Option<Hold>) -> Response {
-    let body = Bytes::from_owner(Charged { bytes: answer.encode_to_vec(), _hold: hold });
-    let mut response = Response::new(Body::from(body));
-    let protobuf = HeaderValue::from_static("application/x-protobuf");
-    response.headers_mut().insert(header::CONTENT_TYPE, protobuf);
-    let Some(refusal) = &answer.refusal else { return response };
-
-    let status = status.unwrap_or(status_of(refusal.code()));
-    *response.status_mut() = status;
-    let detail = match status {
-        StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
-        StatusCode::METHOD_NOT_ALLOWED => (header::ALLOW, HeaderValue::from_static("POST")),
-        _ if refusal.retry_after > 0 => (header::RETRY_AFTER, refusal.retry_after.into()),
-        _ => return response,
-    };
-    response.headers_mut().extend([detail]);
-    response
-}
-
-fn status_of(code: Code) -> StatusCode {
-    match code {
-        Code::Invalid => StatusCode::BAD_REQUEST,
-        Code::UnknownToken => StatusCode::UNAUTHORIZED,
-        Code::InviteRequired | Code::NotLinked => StatusCode::FORBIDDEN,
-        Code::UnknownAccount | Code::UnknownLinkCode => StatusCode::NOT_FOUND,
-        Code::NameTaken
-        | Code::DeviceTaken
-        | Code::RosterChanged
-        | Code::PrekeyClosed
-        | Code::TooManyPrekeys => StatusCode::CONFLICT,
-        Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-        Code::NoPrekeys | Code::MailboxFull | Code::TooManyClaims | Code::RateLimited => {
-            StatusCode::TOO_MANY_REQUESTS
-        }
-        Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-        Code::Busy => StatusCode::SERVICE_UNAVAILABLE,
-    }
-}
-
-/// An answer's bytes, which count against the buffer until the last of them is written.
-struct Charged {
-    bytes: Vec<u8>,
-    _hold: Option<Hold>,
-}
-
-impl AsRef<[u8]> for Charged {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
 }

@@ -1,6 +1,7 @@
 //! HTTP around the service.
 
 mod api;
+mod framing;
 mod quota;
 mod server;
 mod tls;

@@ -17,7 +17,12 @@ macro_rules! on_both {
     };
 }
 
+mod abuse;
+mod access;
 mod accounts;
+mod cluster;
+mod hosting;
 mod mailbox;
+mod operator;
 mod prekeys;
 mod support;

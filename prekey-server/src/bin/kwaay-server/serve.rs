@@ -167,3 +167,36 @@ fn shutdown_signal() -> io::Result<impl Future<Output = ()>> {
 fn shutdown_signal() -> io::Result<impl Future<Output = ()>> {
     Ok(async { _ = tokio::signal::ctrl_c().await })
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::{Command, FromArgMatches};
+
+    use super::*;
+
+    /// Whether a server with these flags would ask for invites. Nothing is bound.
+    fn needs_invite(flags: &str) -> Result<bool> {
+        let command = Serve::augment_args(Command::new("serve")).no_binary_name(true);
+        let serve = Serve::from_arg_matches(&command.get_matches_from(flags.split_whitespace()))?;
+        serve.needs_invite(&serve.doors()?)
+    }
+
+    #[test]
+    fn beyond_loopback_it_needs_tls_or_a_proxy_and_invites() {
+        for local in ["", "--listen [::1]:1", "--listen [::ffff:127.0.0.2]:1"] {
+            assert!(!needs_invite(local).unwrap());
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let (file, made) = (folder.path().join("both.pem"), rcgen::generate_simple_self_signed([]));
+        let made = made.unwrap();
+        std::fs::write(&file, made.cert.pem() + &made.signing_key.serialize_pem()).unwrap();
+        let tls = format!("--tls-cert {0} --tls-key {0}", file.display());
+        for public in ["--listen 0.0.0.0:1", "--listen [::]:1"] {
+            assert!(needs_invite(public).unwrap_err().to_string().contains("--tls-cert"));
+            for guard in ["--behind-proxy", &tls] {
+                assert!(needs_invite(&format!("{public} {guard}")).unwrap());
+                assert!(!needs_invite(&format!("{public} {guard} --open-registration")).unwrap());
+            }
+        }
+    }
+}

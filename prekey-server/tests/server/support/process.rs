@@ -63,7 +63,7 @@ impl Process {
     /// The URL of its metrics, if it was asked for them.
     pub async fn metrics(&mut self) -> Http {
         let line = self.output.next_line().await.unwrap().unwrap();
-        Http::new(line.strip_prefix("metrics on ").unwrap())
+        Http::new(line.strip_prefix("metrics on ").unwrap().trim_end_matches("/metrics"))
     }
 
     pub fn log(&self) -> String {
@@ -113,7 +113,7 @@ impl Http {
     /// `None` if the connection failed.
     pub async fn send(&self, mut request: Request<Bytes>) -> Option<Response<Bytes>> {
         let url = format!("{}{}", self.url, request.uri());
-        *request.uri_mut() = url.trim_end_matches('/').parse().unwrap();
+        *request.uri_mut() = url.parse().unwrap();
         for (name, value) in &self.headers {
             request.headers_mut().append(*name, value.parse().unwrap());
         }
@@ -123,7 +123,7 @@ impl Http {
 
     pub async fn get(&self, path: &str) -> (u16, String) {
         let response = self.send(Request::get(path).body(Bytes::new()).unwrap()).await.unwrap();
-        (response.status().as_u16(), String::from_utf8(response.body().to_vec()).unwrap())
+        (response.status().as_u16(), String::from_utf8_lossy(response.body()).into_owned())
     }
 
     /// A failed connection comes back as `INTERNAL`.

@@ -1,0 +1,207 @@
+//! The subcommands, through the real binary.
+
+use kwaay_core::PrekeyUse::{OneTime, Shared};
+use kwaay_proto::*;
+use kwaay_server::{Options, Service};
+
+use crate::support::{Backend, Database, Link, Process, code, command, letter, prekey_id};
+
+on_both!(
+    invite_list_and_delete_work_beside_a_running_server,
+    a_conversation_survives_a_copy_to_the_other_database,
+    a_backup_under_load_is_one_moment,
+    a_newer_database_is_refused_untouched,
+);
+
+/// What the command printed: its output if it succeeded, and otherwise its error.
+async fn run(database: &str, arguments: &[&str]) -> Result<String, String> {
+    let output = command(arguments).env("KWAAY_DATABASE", database).output().await.unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+}
+
+#[track_caller]
+fn says(result: Result<String, String>, words: &str) {
+    let error = result.unwrap_err();
+    assert!(error.starts_with("error: ") && error.contains(words), "{error}");
+}
+
+fn beside(database: &Database, name: &str) -> String {
+    database.folder.path().join(name).to_str().unwrap().into()
+}
+
+async fn invite_list_and_delete_work_beside_a_running_server(backend: Backend) {
+    let database = Database::new(backend).await;
+    let run = async |arguments| run(&database.location, arguments).await;
+    let early = run(&["invite"]).await.unwrap();
+    let server = Process::start(&database.location, &["--require-invite"]).await;
+    let (alice, bob) = (server.stranger("alice/1"), server.stranger("bob/1"));
+    alice.call(Register { invite: early.clone(), ..alice.registration() }).await.unwrap();
+    let reused = bob.call(Register { invite: early, ..bob.registration() }).await;
+    assert_eq!(code(reused), Code::InviteRequired);
+    let invite = run(&["invite", "--uses", "5", "--valid-for", "1h"]).await.unwrap();
+    bob.call(Register { invite, ..bob.registration() }).await.unwrap();
+    bob.sibling(2).await.stock(OneTime, 3).await;
+    alice.post(&bob, &[&letter(38)]).await.unwrap();
+
+    let list = run(&["list"]).await.unwrap();
+    let without_dates = |line: &str| {
+        let columns: Vec<_> = line.split('\t').collect();
+        [&columns[..1], &columns[2..]].concat().join(" ")
+    };
+    let expected = ["account devices one_time_prekeys mailbox_bytes", "alice 1 0 0", "bob 2 3 300"];
+    assert_eq!(list.lines().map(without_dates).collect::<Vec<_>>(), expected);
+
+    assert_eq!(run(&["delete", "Bob"]).await.unwrap(), "deleted bob\n");
+    assert_eq!(code(bob.call(Fetch {}).await), Code::UnknownToken);
+    says(run(&["delete", "bob"]).await, "no account named bob");
+}
+
+async fn a_conversation_survives_a_copy_to_the_other_database(backend: Backend) {
+    let other = if backend == Backend::Sqlite { Backend::Postgres } else { Backend::Sqlite };
+    let (source, target) = (Database::new(backend).await, Database::new(other).await);
+    let mut old = Process::start(&source.location, &[]).await;
+    let (alice, bob) = (old.account("alice").await, old.account("bob").await);
+    let (carol, shared) = (old.account("carol").await, bob.stock(Shared, 2).await);
+    bob.seal(&shared[0]).await;
+    let greeting = carol.greeting(&bob).await;
+    carol.post(&bob, &[&greeting, &letter(MAX_BODY), &letter(0)]).await.unwrap();
+    let (upload, _) = bob.batch(OneTime, 70);
+    bob.call(upload.clone()).await.unwrap();
+    let claimed = alice.claim(&bob).await.unwrap();
+    bob.ask("status", 5, vec![]).await;
+    let (stock, page) = (bob.status().await, bob.call(Fetch {}).await.unwrap());
+    run(&source.location, &["invite"]).await.unwrap();
+    assert!(old.terminate().await);
+
+    let copy = async || run(&source.location, &["copy", "--to", &target.location]).await;
+    assert!(copy().await.unwrap().starts_with("copied 3 accounts to "));
+    says(copy().await, "already holds data");
+    let rows = target.rows().await;
+    assert_eq!(rows, source.rows().await);
+    assert!(rows.iter().all(|&(_, count)| count > 0), "every table takes part: {rows:?}");
+
+    let new = Process::start(&target.location, &[]).await;
+    let [alice, bob, carol] = [alice, bob, carol].map(|one| one.via(Link::Http(new.http.clone())));
+    bob.call(upload).await.unwrap();
+    assert_eq!((bob.status().await, bob.call(Fetch {}).await.unwrap()), (stock, page));
+    assert_eq!(bob.ask("status", 0, vec![]).await.spent, 5);
+    assert_eq!(alice.claim(&bob).await.unwrap(), claimed);
+    assert_ne!(prekey_id(&carol.claim(&bob).await.unwrap()), prekey_id(&claimed));
+    alice.post(&bob, &[&alice.handshake(&bob, &claimed)]).await.unwrap();
+    carol.post(&bob, &[&greeting]).await.unwrap();
+    assert_eq!(bob.seal(&shared[1]).await, [carol.id_of(&greeting)]);
+    assert_eq!(bob.drain().await.len(), 4);
+    assert_eq!(target.numbers("SELECT bytes FROM shares").await, [0; 0]);
+}
+
+async fn a_backup_under_load_is_one_moment(backend: Backend) {
+    let database = Database::new(backend).await;
+    let server = Process::start(&database.location, &[]).await;
+    let (alice, bob) = (server.account("alice").await, server.account("bob").await);
+    let mut posted = vec![letter(MAX_BODY)];
+    alice.post(&bob, &[&posted[0]]).await.unwrap();
+
+    let (copy, restored) = (Database::new(Backend::Sqlite).await, Database::new(backend).await);
+    let load = async {
+        loop {
+            posted.push(letter(1000));
+            alice.post(&bob, &[posted.last().unwrap()]).await.unwrap();
+        }
+    };
+    let backup = ["backup", &copy.location];
+    tokio::select! {
+        done = run(&database.location, &backup) => done.unwrap(),
+        never = load => never,
+    };
+    assert_eq!(std::fs::read_dir(copy.folder.path()).unwrap().count(), 1, "it is one file");
+    #[cfg(unix)]
+    assert_eq!(
+        std::os::unix::fs::MetadataExt::mode(&std::fs::metadata(&copy.location).unwrap()) & 0o77,
+        0
+    );
+    says(run(&database.location, &backup).await, "already holds data");
+    let counted = copy.numbers("SELECT sum(size + 256) FROM letters").await[0];
+    assert_eq!(copy.numbers("SELECT bytes FROM shares").await, [counted; 2]);
+
+    run(&copy.location, &["copy", "--to", &restored.location]).await.unwrap();
+    let service = Service::open(&restored.location, Options::default()).await.unwrap();
+    let found = bob.via(Link::Direct(service)).drain().await;
+    let found: Vec<_> = found.iter().map(|delivery| &delivery.envelope).collect();
+    let prefix = posted[..found.len().max(1)].iter().map(|letter| &letter.envelope);
+    assert!(found.into_iter().eq(prefix));
+}
+
+async fn a_newer_database_is_refused_untouched(backend: Backend) {
+    let database = Database::new(backend).await;
+    run(&database.location, &["invite"]).await.unwrap();
+    database.numbers("UPDATE _sqlx_migrations SET version = 99").await;
+    let state = async || (database.rows().await, std::fs::read(&database.location).ok());
+    let before = state().await;
+    let backup = beside(&database, "backup.db");
+    for arguments in [&["serve", "--listen", "127.0.0.1:0"][..], &["invite"], &["backup", &backup]]
+    {
+        let refused = run(&database.location, arguments).await;
+        says(refused.clone(), "has schema version 99, newer than");
+        says(refused, if backend == Backend::Sqlite { &database.location } else { "/postgres " });
+    }
+    assert!(state().await == before);
+}
+
+#[tokio::test]
+async fn mistakes_get_one_clear_sentence() {
+    let database = Database::new(Backend::Sqlite).await;
+    let [missing, text, foreign] = ["typo.db", "notes.txt", "app.db"].map(|f| beside(&database, f));
+    std::fs::write(&text, "some notes that are not a database").unwrap();
+    let app = format!("sqlite://{foreign}?mode=rwc");
+    let app = sqlx::SqlitePool::connect(&app).await.unwrap();
+    sqlx::query("CREATE TABLE mine (a)").execute(&app).await.unwrap();
+    app.close().await;
+
+    says(run(&missing, &["list"]).await, "typo.db: No such file");
+    says(run(&text, &["list"]).await, "notes.txt: file is not a database");
+    says(run(&foreign, &["invite"]).await, "app.db: it belongs to another program");
+    says(run(&beside(&database, ""), &["list"]).await, "it is a folder");
+    says(run("mysql://", &["list"]).await, "postgres:// URL");
+    assert_eq!(std::fs::read_dir(database.folder.path()).unwrap().count(), 2);
+
+    let server = Process::start(&database.location, &[]).await;
+    let taken = server.address.to_string();
+    for (flags, words) in [
+        (&["--mailbox-bytes", "lots"][..], "such as 4096 or 256MiB"),
+        (&["--shared-handshakes", "1025"], "at most 1024"),
+        (&["--idle-timeout", "20"], "with its unit"),
+        (&["--claim-rate", "10"], "such as 10,1/min"),
+        (&["--wake-url", "127.0.0.1"], "http:// or https://"),
+        (&["--tls-cert", &text, "--tls-key", &text], "notes.txt holds no PEM certificate"),
+        (&["--open-registration", "--require-invite"], "contradict"),
+        (&["--log-level", "off"], "Address already in use"),
+    ] {
+        says(
+            run(&database.location, &[&["serve", "--listen", &taken], flags].concat()).await,
+            words,
+        );
+    }
+    says(run(&database.location, &["backup", &format!("{missing}/x")]).await, "No such file");
+}
+
+#[tokio::test]
+async fn every_flag_has_a_twin_a_completion_and_its_place_in_the_manual() {
+    let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/server.md");
+    let manual = std::fs::read_to_string(manual).unwrap();
+    let completions = run("unused", &["completions", "bash"]).await.unwrap();
+    let help = run("unused", &["serve", "--help"]).await.unwrap();
+    let flags = help.lines().filter_map(|line| line.trim().strip_prefix("--")?.split(' ').next());
+    let flags: Vec<_> = flags.collect();
+    assert!(flags.contains(&"claim-rate"));
+    for flag in flags {
+        assert!(
+            help.contains(&format!("KWAAY_{}", flag.to_uppercase().replace('-', "_"))),
+            "{flag}"
+        );
+        assert!(completions.contains(flag) && manual.contains(&format!("`--{flag}")), "{flag}");
+    }
+    for call in CALLS {
+        assert!(manual.contains(&format!("| `{call}`")), "{call}");
+    }
+}
