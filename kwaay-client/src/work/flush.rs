@@ -37,13 +37,12 @@ struct Target {
 impl Work<'_> {
     pub(super) async fn flush(&mut self) -> Result<()> {
         loop {
-            let doubted = self.transact(|tx| doubted(tx)).await?;
+            let (doubted, due) = self.transact(|tx| Ok((doubted(tx)?, due(tx)?))).await?;
+            if doubted.is_empty() && due.is_empty() {
+                return Ok(());
+            }
             for accounts in doubted.chunks(GROUP) {
                 self.look_up(accounts).await?;
-            }
-            let due = self.transact(|tx| due(tx)).await?;
-            if due.is_empty() {
-                return Ok(());
             }
             for peers in due.chunks(GROUP) {
                 self.flush_group(peers.to_vec()).await?;

@@ -22,8 +22,6 @@ use self::device::Device;
 use self::network::Network;
 use crate::{Host, Puppet};
 
-const STEPS: usize = 60;
-
 /// How often each thing happened in a run.
 pub type Tally = BTreeMap<&'static str, u64>;
 
@@ -115,7 +113,7 @@ impl World {
     }
 
     async fn play(self: &Arc<Self>) -> Result<()> {
-        for _ in 0..STEPS {
+        for _ in 0..20 + self.draw(40) {
             self.step().await?;
         }
         self.state().stormy = false;
