@@ -82,14 +82,14 @@ async fn unfinished_bodies_and_unread_answers_hold_bounded_memory() {
     let (server, eve, _database) = start(&["--idle-timeout", "1h"]).await;
     let most = vec![0; MAX_PAGE_BYTES - 1];
     let mut held = Vec::new();
-    for _ in 0..120 {
+    let probe = Letter { id: "refused if it is read".into(), ..letter(MAX_BODY) };
+    while held.len() < 120 || code(eve.post(&eve, &[&probe]).await) != Code::Busy {
+        assert!(held.len() < 500, "one device's bodies are not bounded");
         let framing = format!("content-length: {MAX_PAGE_BYTES}");
         let mut stream = begin(&server, "post", &eve.token, &framing).await;
         _ = stream.write_all(&most).await;
         held.push(stream);
     }
-    until(async || eve.post(&eve, &[&letter(MAX_BODY)]).await.is_err()).await;
-    assert_eq!(code(eve.post(&eve, &[&letter(MAX_BODY)]).await), Code::Busy);
     honest_clients_go_on(&server).await;
     held.clear();
     until(async || eve.post(&eve, &[&letter(MAX_BODY - 99), &letter(MAX_BODY)]).await.is_ok())
