@@ -10,3 +10,8 @@ mod puppet;
 
 pub use host::{DAY, Host, count_rows};
 pub use puppet::Puppet;
+
+/// The guide's Rust blocks are doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/integration.md")]
+struct IntegrationGuide;
