@@ -111,7 +111,9 @@ impl Builder {
     pub async fn open(mut self) -> Result<Client> {
         let folder = self.folder.clone();
         let database = blocking(move || Database::open(&folder, false)).await?;
-        self.unlock(database, None).await
+        let client = self.unlock(database, None).await?;
+        self.remember_server(&client).await?;
+        Ok(client)
     }
 
     /// Makes an identity, registers `name` with it, and publishes its prekeys.
@@ -148,6 +150,8 @@ impl Builder {
                 self.unlock(database, Some(party)).await?
             }
         };
+        // Only now, so that a refused registration leaves the stored address as it was.
+        self.remember_server(&client).await?;
         let work = Work::with_lock(&client, lock).await?;
         if let Err(error) = announce(&work, self.invite, self.pool, join).await {
             if error.code() == Some(Code::DeviceTaken) {
@@ -216,10 +220,21 @@ impl Builder {
             Some(transport) => transport,
             None => {
                 let given = (self.server.clone(), self.authority.clone());
-                store.transact(move |tx| remembered_transport(tx, given)).await?
+                let (url, authority) = store.transact(move |tx| settings(tx, given)).await?;
+                transport::connect(&url, authority.as_deref())?
             }
         };
         Ok(Client { store, transport, inbox_limit: self.inbox_limit, reading: Arc::default() })
+    }
+
+    async fn remember_server(&mut self, client: &Client) -> Result<()> {
+        if self.transport.is_some() {
+            return Ok(());
+        }
+        let given = (self.server.clone(), self.authority.clone());
+        let sql = "UPDATE device SET server = ?1, authority = ?2
+                   WHERE (server, authority) IS NOT (?1, ?2)";
+        client.store.transact(move |tx| tx.run(sql, settings(tx, given)?).map(drop)).await
     }
 }
 
@@ -227,21 +242,15 @@ fn system_rng() -> Rng {
     Box::new(UnwrapErr(SysRng))
 }
 
-/// A transport by the settings given, which are stored, or else by the stored ones.
-fn remembered_transport(
+/// The server's address and authority: those given, or else the stored ones.
+fn settings(
     tx: &Tx<'_>,
     (server, authority): (Option<String>, Option<Vec<u8>>),
-) -> Result<Arc<dyn Transport>> {
+) -> Result<(String, Option<Vec<u8>>)> {
     let sql = "SELECT coalesce(?, server, ?), coalesce(?, authority) FROM device";
     let settings = tx.row(sql, (server, DEFAULT_SERVER, authority))?;
-    let (url, authority): (String, Option<Vec<u8>>) =
-        settings.ok_or(StoreError::damaged("no device"))?;
-    let url = url.parse::<ServerUrl>()?.to_string();
-    let transport = transport::connect(&url, authority.as_deref())?;
-    let sql =
-        "UPDATE device SET server = ?1, authority = ?2 WHERE (server, authority) IS NOT (?1, ?2)";
-    tx.run(sql, (url, authority))?;
-    Ok(transport)
+    let (url, authority): (String, _) = settings.ok_or(StoreError::damaged("no device"))?;
+    Ok((url.parse::<ServerUrl>()?.to_string(), authority))
 }
 
 /// Registers with a first batch of shared prekeys, and then fills the pools.

@@ -111,8 +111,13 @@ impl<C: Connect + Clone + Send + Sync + 'static> Transport for Http<C> {
             answer.map_err(|error| {
                 let causes = std::iter::successors(Some(&*error as &dyn StdError), |&e| e.source());
                 let (url, cause) = (&self.url, causes.last().unwrap_or(&*error));
+                // rustls's error is boxed inside `io::Error`s, which pass on only its text.
+                let check = match cause.to_string().contains("certificate") {
+                    true => "the authority that this device trusts",
+                    false => "that it is running",
+                };
                 TransportError(format!(
-                    "cannot reach a K-Waay server at {url}: {cause}; check the address and that it is running"
+                    "cannot reach a K-Waay server at {url}: {cause}; check the address and {check}"
                 ))
             })
         })
