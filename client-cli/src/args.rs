@@ -1,5 +1,6 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use clap::{Args, Parser, Subcommand};
 use kwaay_client::Suite;
@@ -24,8 +25,8 @@ pub struct DeviceArgs {
     /// The server's address, which is remembered [default: http://127.0.0.1:8470]
     #[arg(long, global = true, value_name = "URL")]
     pub server: Option<String>,
-    /// A private authority to trust for the server, which is remembered
-    #[arg(long, global = true, value_name = "PEM FILE")]
+    /// The PEM certificate of a private authority to trust for the server, which is remembered
+    #[arg(long, global = true, value_name = "FILE")]
     pub ca: Option<PathBuf>,
     /// Ask for a passphrase to protect the store, in place of a key file. KWAAY_PASSPHRASE gives
     /// it without asking
@@ -39,7 +40,7 @@ pub struct DeviceArgs {
 #[derive(Args)]
 pub struct NewDevice {
     /// How many one-time prekeys to keep on the server; 0 is allowed
-    #[arg(long, default_value_t = 32, value_name = "N")]
+    #[arg(long, default_value_t = 32, value_name = "N", value_parser = number::<usize>)]
     pub prekeys: usize,
     /// hybrid, pq512 or pq512-falcon; everyone who talks to each other needs the same
     #[arg(long, default_value_t)]
@@ -62,8 +63,11 @@ pub enum Command {
     Send {
         /// The recipient
         name: String,
-        /// The message [default: standard input]
+        /// The message, in quotes; put `--` before one that starts with `-` [default: standard input]
         text: Option<OsString>,
+        /// The rest of a message that was not quoted.
+        #[arg(hide = true)]
+        unquoted: Vec<OsString>,
         /// Send this file's content
         #[arg(long, conflicts_with = "text", value_name = "PATH")]
         file: Option<PathBuf>,
@@ -93,6 +97,9 @@ pub enum Command {
         /// Approve the contact's present identity
         #[arg(long)]
         accept: bool,
+        /// The safety number that they read out; fail, and accept nothing, if it is another
+        #[arg(long, value_name = "DIGITS")]
+        number: Option<String>,
     },
     /// Drop all prekeys and sessions, as after restoring a backup; conversations resume
     Reset,
@@ -130,6 +137,7 @@ pub enum Command {
     /// Remove a device from this account
     Unlink {
         /// Its number, from `status`
+        #[arg(value_parser = number::<u32>)]
         device: u32,
     },
     /// Remove this account and its mail from the server, for good
@@ -143,4 +151,8 @@ pub enum Command {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
+}
+
+fn number<T: FromStr>(text: &str) -> Result<T, &'static str> {
+    text.trim().parse().or(Err("expected a whole number"))
 }

@@ -1,13 +1,14 @@
 //! Finding the device's folder and its key.
 
+use std::env;
 use std::io::{IsTerminal, stdin};
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
-use anyhow::{Context, Result, bail, ensure};
-use kwaay_client::{Builder, Client, Error, StoreError, StoreKey, Threads};
+use anyhow::{Context, Result, ensure};
+use kwaay_client::{Builder, Client, Error, MAX_BODY, StoreError, StoreKey, Threads};
 
 use crate::args::{DeviceArgs, NewDevice};
+use crate::input;
 
 impl DeviceArgs {
     /// The settings for `init` and `link`.
@@ -28,16 +29,9 @@ impl DeviceArgs {
         let key = self.given_key()?.unwrap_or(StoreKey::KeyFile);
         match self.builder(key)?.open().await {
             Err(Error::Store(StoreError::OtherKind { expected, .. }))
-                if expected == "passphrase" =>
+                if expected == "passphrase" && (self.passphrase || stdin().is_terminal()) =>
             {
-                ensure!(
-                    self.passphrase || stdin().is_terminal(),
-                    "this store has a passphrase; set KWAAY_PASSPHRASE or give --passphrase-file"
-                );
                 Ok(self.builder(StoreKey::Passphrase(ask("Passphrase: ")?))?.open().await?)
-            }
-            Err(Error::Store(StoreError::Missing(folder))) => {
-                bail!("there is no device in {}; run `kwaay init NAME` first", folder.display())
             }
             result => Ok(result?),
         }
@@ -46,13 +40,16 @@ impl DeviceArgs {
     fn given_key(&self) -> Result<Option<StoreKey>> {
         let passphrase = match (&self.passphrase_file, env::var("KWAAY_PASSPHRASE")) {
             (Some(path), _) => {
-                let text = fs::read_to_string(path).with_context(|| cannot_read(path))?;
+                let text = String::from_utf8(read_setting(path)?).ok();
+                let text = text.with_context(|| format!("save {} as UTF-8", path.display()))?;
                 text.lines().next().unwrap_or_default().to_owned()
             }
             (None, Err(env::VarError::NotPresent)) => return Ok(None),
             (None, passphrase) => passphrase.ok().context("KWAAY_PASSPHRASE is not UTF-8")?,
         };
-        Ok(Some(StoreKey::Passphrase(passphrase)))
+        // An editor may have added a byte order mark and a line end.
+        let passphrase = passphrase.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+        Ok(Some(StoreKey::Passphrase(passphrase.into())))
     }
 
     fn builder(&self, key: StoreKey) -> Result<Builder> {
@@ -61,7 +58,7 @@ impl DeviceArgs {
             builder = builder.server(url);
         }
         if let Some(path) = &self.ca {
-            builder = builder.authority(fs::read(path).with_context(|| cannot_read(path))?);
+            builder = builder.authority(read_setting(path)?);
         }
         Ok(builder)
     }
@@ -72,8 +69,14 @@ impl DeviceArgs {
     }
 }
 
-pub fn cannot_read(path: &Path) -> String {
-    format!("cannot read {}", path.display())
+fn read_setting(path: &Path) -> Result<Vec<u8>> {
+    let content = input::file(path)?;
+    ensure!(
+        content.len() <= MAX_BODY,
+        "{} is over 1 MiB, so it is no passphrase or certificate; check the path",
+        path.display()
+    );
+    Ok(content)
 }
 
 fn ask(prompt: &str) -> Result<String> {

@@ -1,41 +1,37 @@
 //! The `kwaay` command: a thin layer over `kwaay-client`.
 
 mod args;
+mod contacts;
 mod device;
+mod explain;
+mod input;
 mod notices;
 mod receive;
 mod status;
 
-use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, IsTerminal, Read, Write};
-use std::path::PathBuf;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser};
-use kwaay_client::{Client, Error, Kernel, MAX_BODY, Name, State};
+use kwaay_client::{Client, Error, Kernel, Name, State};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::args::{Cli, Command};
-use crate::notices::{Notices, notice, plural};
+use crate::explain::explain;
+use crate::notices::{Notices, notice};
 
 /// `EX_TEMPFAIL` of `sysexits.h`.
 const TRY_LATER: u8 = 75;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
+    // With this signal caught, a write past the file-size limit is an error like any other.
+    let _caught = signal(SignalKind::from_raw(libc::SIGXFSZ));
     run(Cli::parse(), &mut io::stdout()).await.unwrap_or_else(|error| {
-        match error.downcast_ref::<Error>() {
-            // The library's errors hold their cause already.
-            Some(known) => {
-                notice(known);
-                if known.is_temporary() { TRY_LATER.into() } else { ExitCode::FAILURE }
-            }
-            None => {
-                notice(format_args!("{error:#}"));
-                ExitCode::FAILURE
-            }
-        }
+        notice(explain(&error));
+        let temporary = error.downcast_ref().is_some_and(Error::is_temporary);
+        if temporary { TRY_LATER.into() } else { ExitCode::FAILURE }
     })
 }
 
@@ -75,24 +71,37 @@ async fn act(
             let (name, suite, kernel) = (client.name(), client.suite(), Kernel::best().name());
             writeln!(out, "registered {name} (suite {suite}, {kernel} kernel)")?;
         }
-        Command::Send { name, text, file, id } => {
-            return send(client, &name, body(text, file)?, id, out).await;
+        Command::Send { name, text, unquoted, file, id } => {
+            ensure!(
+                unquoted.is_empty(),
+                "put a message of several words in quotes; nothing was sent"
+            );
+            return send(client, &name, input::message(text, file)?, id, notices, out).await;
         }
         Command::Receive { json, follow: false } => receive::once(client, json).await?,
         Command::Receive { json, follow: true } => receive::follow(client, json, notices).await?,
         Command::Status { json } => status::print(client, json, out).await?,
-        Command::Verify { name, accept } => verify(client, &name, accept, out).await?,
+        Command::Verify { name, accept, number } => {
+            contacts::verify(client, &name, accept, number.as_deref(), out).await?;
+        }
         Command::Reset => {
-            notices::report(&client.reset().await?);
+            let unfinished = "fresh prekeys wait for the next `kwaay receive`";
+            notices::report(&client.reset().await.map_err(|error| match error.is_temporary() {
+                true => anyhow::Error::new(error).context(unfinished),
+                false => error.into(),
+            })?);
             writeln!(out, "dropped all prekeys and sessions, and published fresh prekeys")?;
         }
         Command::Dismiss { id: None } => client.dismiss_all().await?,
         Command::Dismiss { id: Some(id) } => {
-            ensure!(client.dismiss(&id).await?, "no failed or unconfirmed message has the id {id}");
+            ensure!(
+                client.dismiss(&id).await?,
+                "no failed or unconfirmed message has the id {id}; `kwaay status` lists them"
+            );
         }
-        Command::Block { name } => client.block(&name).await?,
-        Command::Unblock { name } => client.unblock(&name).await?,
-        Command::Forget { name } => client.forget(&name).await?,
+        Command::Block { name } => contacts::block(client, &name, out).await?,
+        Command::Unblock { name } => contacts::unblock(client, &name, out).await?,
+        Command::Forget { name } => contacts::forget(client, &name, out).await?,
         Command::Link { approve: None, .. } => {
             writeln!(out, "{}", client.link_code())?;
             notice(
@@ -117,6 +126,9 @@ async fn act(
             );
             client.delete_account().await?;
             writeln!(out, "deleted {}", client.name())?;
+            notice(
+                "its keys and unread messages stay in this device's folder until you remove that",
+            );
         }
         // It needs no device, so `run` has dealt with it.
         Command::Completions { .. } => {}
@@ -124,30 +136,12 @@ async fn act(
     Ok(ExitCode::SUCCESS)
 }
 
-/// Reads one byte past the limit at most, which is enough for the library to refuse it.
-fn body(text: Option<OsString>, file: Option<PathBuf>) -> Result<Vec<u8>> {
-    let mut body = Vec::new();
-    let mut read = |source: &mut dyn Read| source.take(MAX_BODY as u64 + 1).read_to_end(&mut body);
-    match (text, file) {
-        (Some(text), _) => return Ok(text.into_encoded_bytes()),
-        (_, Some(path)) => File::open(&path)
-            .and_then(|mut file| read(&mut file))
-            .with_context(|| device::cannot_read(&path))?,
-        (None, None) => {
-            if io::stdin().is_terminal() {
-                notice("type the message, and end it with Ctrl-D");
-            }
-            read(&mut io::stdin()).context("cannot read standard input")?
-        }
-    };
-    Ok(body)
-}
-
 async fn send(
     client: &Client,
     to: &str,
     body: Vec<u8>,
     id: Option<String>,
+    notices: &mut Notices,
     out: &mut impl Write,
 ) -> Result<ExitCode> {
     let message = match id {
@@ -159,26 +153,9 @@ async fn send(
     Ok(match message.state {
         State::Sent | State::Delivered => ExitCode::SUCCESS,
         State::Queued => {
-            notice(format_args!("{}; `kwaay receive` will send it", notices::outgoing(&message)));
+            notices.queued(client, &message).await;
             TRY_LATER.into()
         }
         State::Failed | State::Unconfirmed => ExitCode::FAILURE,
     })
-}
-
-async fn verify(client: &Client, name: &str, accept: bool, out: &mut impl Write) -> Result<()> {
-    let contact = client.verify(name).await?;
-    let Some(number) = contact.safety_number else {
-        bail!("this device does not know its own account yet; run `kwaay receive` first");
-    };
-    writeln!(out, "{number}")?;
-    if accept {
-        client.accept(name, &number.to_string()).await?;
-        let held = plural(contact.held as usize, "held message");
-        notice(format_args!(
-            "accepted this identity of {} ({held}); run `kwaay receive`",
-            contact.name
-        ));
-    }
-    Ok(())
 }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::Result;
-use kwaay_client::{Client, Event, Outgoing, Report};
+use kwaay_client::{Client, Event, Outgoing, Report, State};
 
 pub fn notice(text: impl Display) {
     // With standard error gone there is nobody left to tell.
@@ -36,6 +36,20 @@ impl Notices {
         self.0 = events;
         Ok(())
     }
+
+    /// Says why a message from `send` is not with the server yet, and what will get it there.
+    pub async fn queued(&mut self, client: &Client, Outgoing { to, cause, .. }: &Outgoing) {
+        let is_theirs = |event: &Event| matches!(event, Event::IdentityChanged(c) if c.name == *to);
+        let change = client.events().await.unwrap_or_default().into_iter().find(is_theirs);
+        match change.as_ref().and_then(describe) {
+            Some(change) => notice(format_args!("the message is queued: {change}")),
+            None => notice(format_args!(
+                "the message is queued, and `kwaay receive` will try it again{}",
+                because(cause)
+            )),
+        }
+        self.0.extend(change);
+    }
 }
 
 fn describe(event: &Event) -> Option<String> {
@@ -51,11 +65,13 @@ fn describe(event: &Event) -> Option<String> {
         }
         Event::Restored => {
             "this device was restored from an old copy and has started afresh; what \
-                            came after that copy is forgotten (`kwaay dismiss` clears this)"
+             came after that copy is forgotten (`kwaay dismiss` clears this)"
                 .into()
         }
         Event::InboxFull => {
-            "fetching is paused until unread and held messages are dealt with".into()
+            "fetching is paused until you run `kwaay receive`, and accept or block the contacts \
+             whose messages are held"
+                .into()
         }
         Event::RefillFailed(cause) => format!("could not publish new prekeys: {cause}"),
         _ => return None,
@@ -63,8 +79,12 @@ fn describe(event: &Event) -> Option<String> {
 }
 
 pub fn outgoing(Outgoing { id, to, state, cause, .. }: &Outgoing) -> String {
-    let cause = cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
-    format!("message {id} to {to} is {state}{cause}").replacen(" is failed", " failed", 1)
+    let verb = if *state == State::Failed { "" } else { "is " };
+    format!("message {id} to {to} {verb}{state}{}", because(cause))
+}
+
+fn because(cause: &Option<String>) -> String {
+    cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default()
 }
 
 pub fn plural(count: usize, noun: &str) -> String {

@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use kwaay_client::{Client, Error, Message};
 use serde_json::json;
 
+use crate::explain::explain;
 use crate::notices::{Notices, notice, report};
 
 /// The shortest and the longest pause before `--follow` tries the server again.
@@ -43,7 +44,7 @@ pub async fn follow(client: &Client, json: bool, notices: &mut Notices) -> Resul
             _ => return Err(error),
         };
         if pause.is_none() {
-            notice(format_args!("{error} (trying again until it works)"));
+            notice(format_args!("{} (trying again until it works)", explain(&error)));
         }
         let next = pause.map_or(RETRY.0, |last: Duration| RETRY.1.min(2 * last));
         tokio::time::sleep(asked.max(*pause.insert(next))).await;

@@ -3,14 +3,20 @@
 use std::io::Write;
 
 use anyhow::Result;
-use kwaay_client::{Client, Contact, Kernel, Pools, Status};
+use kwaay_client::{Client, Contact, Error, Kernel, Pools, Status};
 use serde_json::{Value, json};
 
+use crate::explain::explain;
 use crate::notices::{notice, outgoing};
 
 pub async fn print(client: &Client, json: bool, out: &mut impl Write) -> Result<()> {
+    let warn = |error: Error| notice(explain(&error.into()));
     // All else is in the store, and worth seeing while the server is away.
-    let pools = client.pools().await.inspect_err(|error| notice(error)).ok();
+    let pools = client.pools().await.map_err(warn).ok();
+    if pools.is_some() {
+        // Another device of the account may have linked or unlinked one.
+        client.verify(client.name().as_str()).await.map_err(warn).ok();
+    }
     let (status, contacts) = (client.status().await?, client.contacts().await?);
     if json {
         return Ok(writeln!(out, "{}", as_json(client, &status, pools, &contacts))?);

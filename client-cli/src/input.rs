@@ -1,0 +1,35 @@
+//! Reading what may never end. It stops one byte past 1 MiB, which is enough to refuse it.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use kwaay_client::MAX_BODY;
+
+use crate::notices::notice;
+
+/// The message for `send`: the argument, or the file, or else standard input.
+pub fn message(text: Option<OsString>, path: Option<PathBuf>) -> Result<Vec<u8>> {
+    match (text, path) {
+        (Some(text), _) => Ok(text.into_encoded_bytes()),
+        (_, Some(path)) => file(&path),
+        (None, None) => {
+            if io::stdin().is_terminal() {
+                notice("type the message, and end it with Ctrl-D");
+            }
+            bounded(io::stdin()).context("cannot read standard input")
+        }
+    }
+}
+
+pub fn file(path: &Path) -> Result<Vec<u8>> {
+    File::open(path).and_then(bounded).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn bounded(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    source.take(MAX_BODY as u64 + 1).read_to_end(&mut content)?;
+    Ok(content)
+}
