@@ -81,7 +81,7 @@ fn samples_of<'a>(subjects: &'a mut Vec<(String, Samples)>, subject: &str) -> &'
 }
 
 /// A bar on standard error, if that is a terminal.
-fn progress(steps: usize) -> Result<ProgressBar> {
+pub fn progress(steps: usize) -> Result<ProgressBar> {
     let style = ProgressStyle::with_template("{bar:30} {elapsed} {msg}")?;
     Ok(ProgressBar::new(steps as u64).with_style(style).with_finish(ProgressFinish::AndClear))
 }

@@ -87,21 +87,21 @@ fn split_kem_says_which_kernel_ran() {
 
 #[test]
 fn a_spoiler_costs_only_senders_on_shared_prekeys_a_reset() {
-    let report = Report::of("batch --entries 1,20 --pools 0,4 --senders 3 --spoilers 0,24");
+    let report = Report::of("batch --entries 1,20 --pools 0,4 --senders 3 --spoilers 0,8");
     assert_eq!(report.row("kwaay-hybrid", "receive_each_20_two_threads")["unit"], "us");
     let median = |pool, spoilers, metric| {
         report.median(&format!("pool={pool} senders=3 spoilers={spoilers}"), metric)
     };
     assert_eq!(median(0, 0, "recovery_bytes"), 0.0);
     assert_eq!(median(0, 0, "visits"), 1.0);
-    assert_eq!(median(4, 24, "senders_reset"), 0.0);
+    assert_eq!(median(4, 8, "senders_reset"), 0.0);
     assert!(median(4, 0, "stored_bytes") - median(0, 0, "stored_bytes") > 4.0 * 21_780.0);
 
     // The server deals the shared prekeys out at random, so the share is whatever came out.
-    let reset = (median(0, 24, "senders_reset") * 3.0 / 100.0).round();
-    assert_eq!(median(0, 24, "visits"), if reset > 0.0 { 2.0 } else { 1.0 });
-    let envelopes = 24.0 + 2.0 * reset;
-    let each = median(0, 24, "recovery_bytes") / envelopes;
+    let reset = (median(0, 8, "senders_reset") * 3.0 / 100.0).round();
+    assert_eq!(median(0, 8, "visits"), if reset > 0.0 { 2.0 } else { 1.0 });
+    let envelopes = 8.0 + 2.0 * reset;
+    let each = median(0, 8, "recovery_bytes") / envelopes;
     assert!((25_000.0..31_000.0).contains(&each), "{each}");
 }
 

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use anyhow::{Result, ensure};
 use kwaay_client::MAX_POOL;
 
-use crate::measure::{Samples, Trial};
+use crate::measure::{Samples, Trial, progress};
 use crate::report::{COUNT, PERCENT, Results, Table};
 use network::{Kind, Network};
 
@@ -64,7 +64,8 @@ impl Stage {
         let (senders, spoilers) =
             (names("sender", &args.senders), names("spoiler", &args.spoilers));
         let network = Network::new(&spoilers)?;
-        for name in senders.iter().chain(&spoilers) {
+        let progress = progress(senders.len() + spoilers.len())?.with_message("registering");
+        for name in progress.wrap_iter(senders.iter().chain(&spoilers)) {
             network.register(name, 0)?;
         }
         Ok(Self { network, scenarios, senders, spoilers })

@@ -119,7 +119,7 @@ pub(super) fn quantity(value: f64, unit: Unit) -> String {
     let number = if value >= 100.0 || [BYTES, COUNT, PERCENT].contains(&unit) {
         HumanCount(value.round() as u64).to_string()
     } else {
-        format!("{value:.*}", if value >= 10.0 { 1 } else { 2 })
+        format!("{value:.*}", 1 + usize::from(value < 10.0) + usize::from(value < 1.0))
     };
     match unit {
         MICROSECONDS => format!("{number} µs"),
