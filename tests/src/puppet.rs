@@ -110,14 +110,21 @@ impl Puppet {
         handshake: Vec<u8>,
         message: Vec<u8>,
     ) -> Result<()> {
-        let content = Content::Ciphertext(Ciphertext {
-            handshake: handshake.into(),
-            message: message.into(),
-        });
-        let envelope = Envelope { version: proto::ENVELOPE_VERSION, content: Some(content) };
-        let letter =
-            Letter { id: self.noise(16).into(), envelope: envelope.encode_to_vec().into() };
-        self.call(Post { recipient: Some(to), letters: vec![letter] }).await.map(drop)
+        self.post_all(to, vec![(handshake, message)]).await
+    }
+
+    /// Posts many such pairs in one call.
+    pub async fn post_all(&mut self, to: Recipient, pairs: Vec<(Vec<u8>, Vec<u8>)>) -> Result<()> {
+        let letter = |(handshake, message): (Vec<u8>, Vec<u8>)| {
+            let content = Content::Ciphertext(Ciphertext {
+                handshake: handshake.into(),
+                message: message.into(),
+            });
+            let envelope = Envelope { version: proto::ENVELOPE_VERSION, content: Some(content) };
+            Letter { id: self.noise(16).into(), envelope: envelope.encode_to_vec().into() }
+        };
+        let letters = pairs.into_iter().map(letter).collect();
+        self.call(Post { recipient: Some(to), letters }).await.map(drop)
     }
 
     /// Claims a prekey.
