@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
+use bytes::Bytes;
 use kwaay_core::{Batch, MAX_BATCH, Party, PrekeyUse, Suite, Threads};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -92,11 +93,12 @@ fn open(
     let prekey = prekey.verify(bob.peer(), now)?;
     let send = |sender: &Party| {
         let (key, handshake) = sender.send(sender.sender_prekey(now, &mut rand::rng()), &prekey)?;
-        Ok((*key.expose(), handshake.to_bytes()))
+        Ok((*key.expose(), Bytes::from(handshake.to_bytes())))
     };
     let sent = senders.par_iter().map(send).collect::<Result<Vec<_>>>()?;
     let from = senders.iter().map(|sender| sender.peer().address());
-    let handshakes: Vec<_> = sent.iter().map(|(_, handshake)| handshake).zip(from).collect();
+    let handshakes: Vec<_> =
+        sent.iter().map(|(_, handshake)| handshake.clone()).zip(from).collect();
 
     let receive = || {
         samples.time_each(metric, senders.len(), || {

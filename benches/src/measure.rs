@@ -1,6 +1,7 @@
 //! Taking samples. Every subject runs once in each round, so that noise hits all alike.
 
 use std::hint::black_box;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -80,6 +81,14 @@ fn samples_of<'a>(subjects: &'a mut Vec<(String, Samples)>, subject: &str) -> &'
     &mut subjects[index].1
 }
 
+/// Runs `work` where Classic McEliece can keep its megabytes on the stack.
+pub fn on_large_stack(work: impl FnOnce() -> Result<Results> + Send) -> Result<Results> {
+    thread::scope(|scope| {
+        let working = thread::Builder::new().stack_size(256 << 20).spawn_scoped(scope, work)?;
+        working.join().ok().context("an algorithm crashed")?
+    })
+}
+
 /// A bar on standard error, if that is a terminal.
 pub fn progress(steps: usize) -> Result<ProgressBar> {
     let style = ProgressStyle::with_template("{bar:30} {elapsed} {msg}")?;
@@ -90,8 +99,8 @@ fn diffie_hellman(samples: &mut Samples) -> Result<()> {
     for _ in 0..10 {
         let [ours, theirs] = [(); 2].map(|()| SecretKey::generate(&mut rand::rng()));
         let (our_public, their_public) = (ours.public_key(), theirs.public_key());
-        let shared = samples.time(YARDSTICK.1, || ours.diffie_hellman(&their_public));
-        let same = samples.time(YARDSTICK.1, || theirs.diffie_hellman(&our_public));
+        let shared = samples.time(YARDSTICK.1, || ours.diffie_hellman_by_libsodium(&their_public));
+        let same = samples.time(YARDSTICK.1, || theirs.diffie_hellman_by_libsodium(&our_public));
         ensure!(shared == same, "X25519 gave two secrets");
     }
     Ok(())

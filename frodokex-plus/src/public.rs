@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
 use crate::error::{DecodeError, exactly};
@@ -19,12 +20,17 @@ macro_rules! public_key {
         impl $name {
             /// Decodes a key, refusing a wrong length and any coefficient that is not reduced.
             pub fn from_bytes(bytes: &[u8]) -> Result<Self, DecodeError> {
+                Self::from_shared(Bytes::copy_from_slice(exactly::<PUBLIC_KEY_LEN>(bytes)?))
+            }
+
+            /// [`Self::from_bytes`] without a copy. The key keeps the buffer alive.
+            pub fn from_shared(bytes: Bytes) -> Result<Self, DecodeError> {
                 Public::decode(bytes).map(Self)
             }
 
             /// The encoding, [`PUBLIC_KEY_LEN`] bytes.
             pub fn as_bytes(&self) -> &[u8] {
-                self.0.packed.as_flattened()
+                &self.0.bytes
             }
 
             /// SHA-256 of the encoding, computed when the key was made or decoded.
@@ -48,23 +54,32 @@ public_key! {
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Public {
     pub(crate) fingerprint: Fingerprint,
-    pub(crate) packed: Box<Packed>,
+    bytes: Bytes,
 }
 
 impl Public {
     pub(crate) fn new(packed: Box<Packed>) -> Self {
-        Self { fingerprint: Sha256::digest(packed.as_flattened()).into(), packed }
+        Self::of(<[_]>::into_vec(packed).into_flattened().into())
     }
 
-    fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let bytes = exactly::<PUBLIC_KEY_LEN>(bytes)?;
-        let mut packed = packing::blank();
-        packed.as_flattened_mut().copy_from_slice(bytes);
-        if !packing::is_reduced(&packed) {
+    pub(crate) fn packed(&self) -> &Packed {
+        rows(&self.bytes)
+    }
+
+    fn decode(bytes: Bytes) -> Result<Self, DecodeError> {
+        if !packing::is_reduced(rows(exactly::<PUBLIC_KEY_LEN>(&bytes)?)) {
             return Err(DecodeError::Coefficient);
         }
-        Ok(Self::new(packed))
+        Ok(Self::of(bytes))
     }
+
+    fn of(bytes: Bytes) -> Self {
+        Self { fingerprint: Sha256::digest(&bytes).into(), bytes }
+    }
+}
+
+fn rows(bytes: &[u8]) -> &Packed {
+    bytes.as_chunks().0.try_into().expect("the length is that of a key")
 }
 
 impl fmt::Debug for Public {

@@ -81,7 +81,7 @@ impl<'a> Opener<'a> {
 
     fn open(&self, &(sender, ciphertext): &(&SenderPublic, &Ciphertext)) -> (Choice, SharedKey) {
         let kernel = self.secret.kernel.0;
-        let mut w = kernel.product(&kernel.unpack(&sender.0.packed), &self.s);
+        let mut w = kernel.product(&kernel.unpack(sender.0.packed()), &self.s);
         for (row, &signs) in w.iter_mut().zip(&*self.f) {
             for (column, entry) in row.iter_mut().enumerate() {
                 *entry = entry.wrapping_add(sign(signs, column).into());

@@ -38,7 +38,7 @@ fn forge(receiver: &Secret, sender: &SenderPublic, seed: &Seed) -> (SharedKey, C
 
     let plus = kernel.product(&kernel.spread(&fresh.take()), &d);
     let minus = kernel.product(&kernel.spread(&fresh.take()), &s);
-    let mut v = kernel.product(&kernel.unpack(&sender.0.packed), &s);
+    let mut v = kernel.product(&kernel.unpack(sender.0.packed()), &s);
     let noise = plus.as_flattened().iter().zip(minus.as_flattened());
     for (entry, (&plus, &minus)) in v.as_flattened_mut().iter_mut().zip(noise) {
         *entry = entry.wrapping_add(plus).wrapping_sub(minus);

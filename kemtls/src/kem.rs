@@ -61,17 +61,19 @@ impl Kem {
         name.strip_prefix(self.prefix().as_bytes()) == Some(self.pq.name().as_bytes())
     }
 
-    pub(crate) fn generate(self) -> (SecretKey, PublicKey) {
+    /// A fresh key pair, for a caller that wants the KEM without the handshake.
+    pub fn generate(self) -> (SecretKey, PublicKey) {
         let (secret, public) = self.pq.generate();
         let classical = self.hybrid.then(fresh_x25519);
-        let classical_public = classical.as_ref().map(x25519::KeyPair::public_key);
+        let classical_public = classical.as_ref().map(x25519::SecretKey::public_key);
         (
             SecretKey { kem: self, pq: secret, classical },
             PublicKey { kem: self, pq: public, classical: classical_public },
         )
     }
 
-    pub(crate) fn public_key(self, bytes: &[u8]) -> Result<PublicKey, Error> {
+    /// Reads and checks a public key.
+    pub fn public_key(self, bytes: &[u8]) -> Result<PublicKey, Error> {
         let (pq, classical) = self.split(bytes);
         let classical = classical.map(|key| x25519::PublicKey::from_bytes(key)).transpose()?;
         Ok(PublicKey { kem: self, pq: self.pq.public_key(pq)?, classical })
@@ -79,7 +81,7 @@ impl Kem {
 
     pub(crate) fn secret_key(self, bytes: &[u8]) -> Result<SecretKey, Error> {
         let (pq, classical) = self.split(bytes);
-        let classical = classical.map(x25519::SecretKey::import).map(x25519::KeyPair::new);
+        let classical = classical.map(x25519::SecretKey::import);
         Ok(SecretKey { kem: self, pq: self.pq.secret_key(pq)?, classical })
     }
 
@@ -132,19 +134,22 @@ impl FromStr for Kem {
     }
 }
 
+/// A [`Kem`]'s public key.
 #[derive(Debug)]
-pub(crate) struct PublicKey {
-    pub kem: Kem,
+pub struct PublicKey {
+    pub(crate) kem: Kem,
     pq: pq::PublicKey,
     classical: Option<x25519::PublicKey>,
 }
 
 impl PublicKey {
+    /// The encoding in messages and certificates.
     pub fn to_bytes(&self) -> Vec<u8> {
         let classical = self.classical.as_ref().map_or(&[][..], |key| key.as_bytes());
         [self.pq.as_bytes(), classical].concat()
     }
 
+    /// A fresh secret and its ciphertext.
     pub fn encapsulate(&self) -> Result<(SharedSecret, Vec<u8>), Error> {
         let (pq, mut ciphertext) = self.pq.encapsulate()?;
         let classical = self.classical.as_ref().map(|public| {
@@ -156,19 +161,21 @@ impl PublicKey {
     }
 }
 
+/// A [`Kem`]'s secret key.
 #[derive(Debug)]
-pub(crate) struct SecretKey {
+pub struct SecretKey {
     kem: Kem,
     pq: pq::SecretKey,
-    classical: Option<x25519::KeyPair>,
+    classical: Option<x25519::SecretKey>,
 }
 
 impl SecretKey {
-    pub fn export(&self) -> Zeroizing<Vec<u8>> {
-        let classical = self.classical.as_ref().map_or(&[][..], |key| key.secret_key().export());
+    pub(crate) fn export(&self) -> Zeroizing<Vec<u8>> {
+        let classical = self.classical.as_ref().map_or(&[][..], |key| key.export());
         Zeroizing::new([self.pq.export(), classical].concat())
     }
 
+    /// The secret in `ciphertext`. A damaged one may give a wrong secret rather than an error.
     pub fn decapsulate(&self, ciphertext: &[u8]) -> Result<SharedSecret, Error> {
         let (pq, public) = self.kem.split(ciphertext);
         let public = public.map(|key| x25519::PublicKey::from_bytes(key)).transpose()?;
@@ -181,12 +188,21 @@ impl SecretKey {
     }
 }
 
-#[derive(PartialEq)]
-pub(crate) struct SharedSecret {
-    pub pq: SecretBytes,
-    pub classical: Option<Secret<{ x25519::KEY_LEN }>>,
+/// What a [`Kem`] agrees on.
+#[derive(Debug, PartialEq)]
+pub struct SharedSecret {
+    pq: SecretBytes,
+    classical: Option<Secret<{ x25519::KEY_LEN }>>,
 }
 
-fn fresh_x25519() -> x25519::KeyPair {
-    x25519::KeyPair::new(x25519::SecretKey::generate(&mut rand::rng()))
+impl SharedSecret {
+    /// Its two parts, of which a pure KEM's second is empty. A hybrid is only as strong as both if
+    /// they go into a KDF together with the ciphertext.
+    pub fn expose(&self) -> [&[u8]; 2] {
+        [self.pq.expose(), self.classical.as_ref().map_or(&[], |secret| secret.expose())]
+    }
+}
+
+fn fresh_x25519() -> x25519::SecretKey {
+    x25519::SecretKey::generate(&mut rand::rng())
 }

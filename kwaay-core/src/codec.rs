@@ -155,9 +155,18 @@ pub(crate) fn unframe<M: prost::Message + Default>(
     bytes: &[u8],
     limit: usize,
 ) -> Result<M, DecodeError> {
+    // The fields share this one copy. From a slice, prost would copy each of them.
+    unframe_shared(what, Bytes::copy_from_slice(&bytes[..bytes.len().min(limit + 1)]), limit)
+}
+
+/// The same without a copy: the fields are parts of `bytes`.
+pub(crate) fn unframe_shared<M: prost::Message + Default>(
+    what: &'static str,
+    bytes: Bytes,
+    limit: usize,
+) -> Result<M, DecodeError> {
     if bytes.len() > limit {
         return Err(DecodeError::TooLong(what));
     }
-    // The fields share this one copy. From a slice, prost would copy each of them.
-    M::decode(Bytes::copy_from_slice(bytes)).map_err(|_| DecodeError::Invalid(what))
+    M::decode(bytes).map_err(|_| DecodeError::Invalid(what))
 }

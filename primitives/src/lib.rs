@@ -1,5 +1,5 @@
-//! The building blocks of K-Waay: safe, self-wiping types over liboqs and libsodium, a labelled
-//! hash, and Merkle trees for batch signatures.
+//! The building blocks of K-Waay: safe, self-wiping types over liboqs, libsodium and AWS-LC, a
+//! labelled hash, and Merkle trees for batch signatures.
 //!
 //! ```
 //! use kwaay_primitives::{Domain, Secret, kem::Kem};
@@ -12,7 +12,7 @@
 //! # Ok::<(), kwaay_primitives::Error>(())
 //! ```
 
-// This crate is the boundary to two C libraries.
+// This crate is the boundary to the C libraries.
 #![allow(unsafe_code)]
 
 pub mod aead;
@@ -27,8 +27,6 @@ mod error;
 mod hash;
 mod libraries;
 mod secret;
-#[cfg(feature = "aws-lc")]
-mod x25519_pair;
 
 pub use error::Error;
 pub use hash::{Digest, Domain};

@@ -3,10 +3,11 @@
 use std::ffi::{CStr, c_char};
 use std::sync::Once;
 
-/// Lets both libraries pick their code for this CPU. Every entry into C calls it first.
+/// Lets the libraries pick their code for this CPU. Every entry into C calls it first.
 pub(crate) fn init() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
+        aws_lc_sys::init();
         // SAFETY: both functions take no arguments and may run at any time.
         let status = unsafe {
             oqs_sys::common::OQS_init();

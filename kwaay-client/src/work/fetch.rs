@@ -89,7 +89,7 @@ fn store(tx: &Tx<'_>, delivery: Delivery) -> Result<()> {
         "INSERT OR IGNORE INTO incoming (sender, digest, session, is_reset, content) VALUES (?, ?, ?, ?, ?)",
         (&sender, digest, session, is_reset, &content[..]),
     )?;
-    if let Some((envelope, prekey)) = envelope.zip(Handshake::peek_prekey_id(&handshake)) {
+    if let Some((envelope, prekey)) = envelope.zip(Handshake::peek_prekey_id(handshake.clone())) {
         // With any other prekey the handshake is left out. Its message then fails, and is reset.
         tx.run(
             "INSERT INTO handshakes SELECT ?1, ?2, id, ?4 FROM prekeys

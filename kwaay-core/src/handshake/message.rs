@@ -1,8 +1,9 @@
+use bytes::Bytes;
 use frodokex_plus::CIPHERTEXT_LEN;
 use kwaay_proto as proto;
 use prost::Message;
 
-use crate::codec::{Reader, unframe};
+use crate::codec::{Reader, unframe, unframe_shared};
 use crate::{
     DecodeError, Identity, Peer, PrekeyId, SignedSenderPrekey, Time, VerifiedSenderPrekey,
     VerifyError,
@@ -38,7 +39,15 @@ impl Ciphertexts {
 impl Handshake {
     /// Reads a handshake.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let framed: proto::Handshake = unframe("handshake", bytes, MAX_ENCODED)?;
+        Self::from_proto(unframe("handshake", bytes, MAX_ENCODED)?)
+    }
+
+    /// [`Handshake::from_bytes`] without copying the large key. It keeps the buffer alive.
+    pub fn from_shared(bytes: Bytes) -> Result<Self, DecodeError> {
+        Self::from_proto(unframe_shared("handshake", bytes, MAX_ENCODED)?)
+    }
+
+    fn from_proto(framed: proto::Handshake) -> Result<Self, DecodeError> {
         let identity = Identity::from_bytes(&framed.identity)?;
         let sender_prekey = framed.sender_prekey.ok_or(DecodeError::Truncated("handshake"))?;
         let prekey_id = framed.receiver_prekey_id[..].try_into();
@@ -59,8 +68,8 @@ impl Handshake {
     }
 
     /// The prekey id in an encoded handshake, without the cost of reading its keys.
-    pub fn peek_prekey_id(bytes: &[u8]) -> Option<PrekeyId> {
-        let framed: proto::Handshake = unframe("handshake", bytes, MAX_ENCODED).ok()?;
+    pub fn peek_prekey_id(bytes: Bytes) -> Option<PrekeyId> {
+        let framed: proto::Handshake = unframe_shared("handshake", bytes, MAX_ENCODED).ok()?;
         framed.receiver_prekey_id[..].try_into().ok()
     }
 

@@ -1,5 +1,6 @@
 use std::collections::HashSet;
 
+use bytes::Bytes;
 use kwaay_primitives::{Secret, x25519};
 
 use super::key::{Secrets, Transcript};
@@ -79,12 +80,12 @@ impl Party {
     /// many threads as this party may use.
     pub fn check_all(
         &self,
-        handshakes: Vec<(impl AsRef<[u8]> + Send, impl AsRef<[u8]> + Send)>,
+        handshakes: Vec<(impl Into<Bytes> + Send, impl AsRef<[u8]> + Send)>,
         prekey_id: &PrekeyId,
         now: Time,
     ) -> Vec<Result<CheckedHandshake, VerifyError>> {
         self.threads.map(handshakes, |(bytes, from)| {
-            self.check(Handshake::from_bytes(bytes.as_ref())?, from.as_ref(), prekey_id, now)
+            self.check(Handshake::from_shared(bytes.into())?, from.as_ref(), prekey_id, now)
         })
     }
 

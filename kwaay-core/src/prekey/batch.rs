@@ -56,7 +56,9 @@ impl PrekeyBatch {
         let id =
             if header.kind == PrekeyKind::Sender { id::<SenderKeys> } else { id::<ReceiverKeys> };
         let each = batch.keys.chunks(batch.keys.len() / header.count);
-        let ids: Vec<_> = each.map(|keys| id(header.suite, keys)).collect::<Result<_, _>>()?;
+        let ids: Vec<_> = each
+            .map(|keys| id(header.suite, &batch.keys.slice_ref(keys)))
+            .collect::<Result<_, _>>()?;
         if ids.iter().collect::<HashSet<_>>().len() != ids.len() {
             return Err(DecodeError::Invalid("batch, which repeats a prekey,"));
         }
@@ -101,7 +103,7 @@ impl PrekeyBatch {
     }
 }
 
-fn id<K: Keys>(suite: Suite, bytes: &[u8]) -> Result<PrekeyId, DecodeError> {
+fn id<K: Keys>(suite: Suite, bytes: &Bytes) -> Result<PrekeyId, DecodeError> {
     Ok(K::decode(suite, bytes)?.id(suite))
 }
 

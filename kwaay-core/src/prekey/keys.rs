@@ -1,3 +1,4 @@
+use bytes::Bytes;
 use frodokex_plus::{PUBLIC_KEY_LEN, ReceiverPublic, SenderPublic};
 use kwaay_primitives::{Digest, kem, x25519};
 
@@ -30,7 +31,7 @@ pub trait Keys: Sized {
     fn fit(kind: PrekeyKind) -> bool;
 
     /// Reads the keys of one prekey, which must be all of `bytes`.
-    fn decode(suite: Suite, bytes: &[u8]) -> Result<Self, DecodeError>;
+    fn decode(suite: Suite, bytes: &Bytes) -> Result<Self, DecodeError>;
 
     /// The split-KEM key, the KEM key and the X25519 key; empty where there is none.
     fn parts(&self) -> [&[u8]; 3];
@@ -50,9 +51,9 @@ impl Keys for ReceiverKeys {
         kind != PrekeyKind::Sender
     }
 
-    fn decode(suite: Suite, bytes: &[u8]) -> Result<Self, DecodeError> {
+    fn decode(suite: Suite, bytes: &Bytes) -> Result<Self, DecodeError> {
         let mut reader = Reader::new("receiver prekey", bytes);
-        let split = ReceiverPublic::from_bytes(reader.take(PUBLIC_KEY_LEN)?)?;
+        let split = ReceiverPublic::from_shared(bytes.slice_ref(reader.take(PUBLIC_KEY_LEN)?))?;
         let kem = suite.kem().public_key(reader.take(suite.kem().public_key_len())?)?;
         let x25519 = suite.read_classical(|| reader.x25519_public())?;
         reader.finish(Self { split, kem, x25519 })
@@ -72,9 +73,9 @@ impl Keys for SenderKeys {
         kind == PrekeyKind::Sender
     }
 
-    fn decode(suite: Suite, bytes: &[u8]) -> Result<Self, DecodeError> {
+    fn decode(suite: Suite, bytes: &Bytes) -> Result<Self, DecodeError> {
         let mut reader = Reader::new("sender prekey", bytes);
-        let split = SenderPublic::from_bytes(reader.take(PUBLIC_KEY_LEN)?)?;
+        let split = SenderPublic::from_shared(bytes.slice_ref(reader.take(PUBLIC_KEY_LEN)?))?;
         let x25519 = suite.read_classical(|| reader.x25519_public())?;
         reader.finish(Self { split, x25519 })
     }

@@ -153,7 +153,7 @@ fn random_input_is_refused() {
             for Format { name, recode, .. } in &formats {
                 prop_assert!(recode(&bytes).is_err(), "{name}");
             }
-            prop_assert!(Handshake::peek_prekey_id(&bytes).is_none());
+            prop_assert!(Handshake::peek_prekey_id(bytes.clone().into()).is_none());
             prop_assert!(Roster::import(&account, &bytes).is_err());
             prop_assert!(Session::import(&bob).unwrap().decrypt(&bytes).is_err());
         }

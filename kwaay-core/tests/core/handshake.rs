@@ -13,7 +13,10 @@ fn both_sides_get_one_key_and_each_others_name() {
         let bytes = handshake.to_bytes();
         assert_eq!(Handshake::from_bytes(&bytes).unwrap().to_bytes(), bytes);
         assert_eq!(handshake.prekey_id(), world.prekey.id());
-        assert_eq!(Handshake::peek_prekey_id(&bytes).as_ref(), Some(world.prekey.id()));
+        assert_eq!(
+            Handshake::peek_prekey_id(bytes.clone().into()).as_ref(),
+            Some(world.prekey.id())
+        );
 
         let checked = world.check(&bytes, "alice").unwrap();
         assert_eq!(

@@ -66,7 +66,7 @@ impl Caller {
             }
         };
         let (from, now) = (self.address.to_string(), Time::from_unix(self.state.now()));
-        let handshake = Handshake::from_bytes(&handshake).map_err(Fault::invalid)?;
+        let handshake = Handshake::from_shared(handshake).map_err(Fault::invalid)?;
         let handshake = handshake.verify(from.as_bytes(), now).map_err(Fault::invalid)?;
         let identity = handshake.sender().identity();
         if identity.fingerprint()[..] != self.fingerprint {

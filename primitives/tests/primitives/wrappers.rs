@@ -95,7 +95,7 @@ fn signatures_have_one_length_and_bind_the_message() {
 #[test]
 fn x25519_agrees_and_refuses_low_order_and_second_encodings() {
     let (a, b) = (x25519::SecretKey::import(&[1; 32]), x25519::SecretKey::import(&[2; 32]));
-    assert_eq!(a.diffie_hellman(&b.public_key()), b.diffie_hellman(&a.public_key()));
+    assert_eq!(a.diffie_hellman(&b.public_key()), b.diffie_hellman_by_libsodium(&a.public_key()));
     for refused in [
         "0000000000000000000000000000000000000000000000000000000000000000",
         "0100000000000000000000000000000000000000000000000000000000000000",
