@@ -39,8 +39,7 @@ impl KWaay {
     }
 
     /// [`Party::receive`], with a key that can start a ratchet.
-    pub fn accept(&mut self, from: &Contact, message: &[u8]) -> Result<SessionKey, Error> {
-        let handshake = Handshake::from_bytes(message)?;
+    pub fn accept(&mut self, from: &Contact, handshake: Handshake) -> Result<SessionKey, Error> {
         let id = *handshake.prekey_id();
         let checked = self.party.check(handshake, from.name.as_bytes(), &id, now())?;
         if checked.sender().identity().as_bytes() != from.identity {
@@ -75,7 +74,7 @@ impl Party for KWaay {
     }
 
     fn receive(&mut self, from: &Contact, message: &[u8]) -> Result<Key, Error> {
-        Ok(Key::copy_of(self.accept(from, message)?.expose()))
+        Ok(Key::copy_of(self.accept(from, Handshake::from_bytes(message)?)?.expose()))
     }
 }
 

@@ -3,8 +3,9 @@
 use std::time::SystemTime;
 
 use anyhow::{Result, bail, ensure};
+use bytes::Bytes;
 use kwaay_baselines::{KWaay, Party, Protocol, Sizes};
-use kwaay_core::{Session, Suite};
+use kwaay_core::{Handshake, Session, Suite};
 use kwaay_proto::{Ciphertext, ENVELOPE_VERSION, Envelope, envelope::Content};
 use prost::Message;
 
@@ -124,11 +125,12 @@ fn first_messages(suite: Suite, samples: &mut Samples) -> Result<()> {
             let content = Some(Content::Ciphertext(ciphertext));
             let envelope = Envelope { version: ENVELOPE_VERSION, content }.encode_to_vec();
 
-            let Some(Content::Ciphertext(first)) = Envelope::decode(&envelope[..])?.content else {
+            let (size, envelope) = (envelope.len(), Envelope::decode(Bytes::from(envelope))?);
+            let Some(Content::Ciphertext(first)) = envelope.content else {
                 bail!("the envelope holds no ciphertext");
             };
-            let key = bob.accept(alice.contact(), &first.handshake)?;
-            Ok((Session::new(key).decrypt(&first.message)?, envelope.len()))
+            let key = bob.accept(alice.contact(), Handshake::from_shared(first.handshake)?)?;
+            Ok((Session::new(key).decrypt(&first.message)?, size))
         });
         let (plaintext, bytes) = outcome?;
         ensure!(plaintext == greeting, "the first message changed on its way");

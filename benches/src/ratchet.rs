@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 use kwaay_baselines::{KWaay, Party};
-use kwaay_core::{Session, Suite};
+use kwaay_core::{Handshake, Session, Suite};
 
 use crate::measure::{Effort, Samples, Trial, interleave, timed};
 use crate::peer::{Libsignal, Peer, olm};
@@ -48,7 +48,7 @@ impl Ratchet for Session {
         let prekeys = bob.init_receiver(1);
         let (key, handshake) = alice.start(bob.contact(), &prekeys[0])?;
         let [mut first, mut second] =
-            [key, bob.accept(alice.contact(), &handshake)?].map(Self::new);
+            [key, bob.accept(alice.contact(), Handshake::from_bytes(&handshake)?)?].map(Self::new);
         first.pass(&mut second, b"")?;
         Ok([first, second])
     }

@@ -243,19 +243,21 @@ impl Session {
         Ok(plaintext)
     }
 
-    /// The next root key and the chain of `turn`. Turn 0 has no secret to mix in.
+    /// The next root key and the chain of `turn`. Turn 0 has no secret to mix in, and so only
+    /// expands the handshake key.
     fn root_step(
         &self,
         turn: u32,
         x25519: Option<Secret<32>>,
         kem: Option<SecretBytes>,
     ) -> (Secret<32>, Chain) {
-        let secrets = [
-            x25519.as_ref().map_or(&[][..], |secret| secret.expose()),
-            kem.as_ref().map_or(&[][..], |secret| secret.expose()),
-        ];
-        let (root, key) =
-            self.suite.domain().kdf("root step", self.root.expose(), &secrets).halves();
+        let (domain, root) = (self.suite.domain(), self.root.expose());
+        let kem = kem.as_ref().map_or(&[][..], |secret| secret.expose());
+        let (root, key) = match x25519 {
+            Some(x25519) => domain.kdf("root step", root, &[x25519.expose(), kem]),
+            None => domain.xof("first turn", &[root]),
+        }
+        .halves();
         (root, Chain { turn, index: 0, key })
     }
 }

@@ -226,7 +226,11 @@ fn the_first_turns_are_as_documented() {
                     let kem = (!answer.is_empty())
                         .then(|| spec.decapsulate(&state[stored::OFFER_SEED..][..64], answer));
                     let mixed = [&classical.unwrap_or_default()[..], &kem.unwrap_or_default()];
-                    let (next, key) = spec.domain.kdf("root step", root.expose(), &mixed).halves();
+                    let (next, key) = match mixed {
+                        [[], []] => spec.domain.xof("first turn", &[root.expose()]),
+                        _ => spec.domain.kdf("root step", root.expose(), &mixed),
+                    }
+                    .halves();
                     root = next;
                     key
                 });
