@@ -47,6 +47,7 @@
 
   <build>
     <directory>${built}/maven</directory>
+    <sourceDirectory>src/main/kotlin</sourceDirectory>
     <testSourceDirectory>src/test/kotlin</testSourceDirectory>
     <resources>
       <resource><directory>${built}/native</directory></resource>
@@ -62,7 +63,6 @@
             <goals><goal>compile</goal></goals>
             <configuration>
               <sourceDirs>
-                <sourceDir>src/main/kotlin</sourceDir>
                 <sourceDir>${built}/kotlin</sourceDir>
               </sourceDirs>
             </configuration>

@@ -1,6 +1,7 @@
 //! The handshake alone: bytes in, bytes out, with no server and no store.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -101,8 +102,8 @@ impl Party {
 }
 
 /// An address and the public identity that goes with it.
-#[derive(Clone, PartialEq, Eq, uniffi::Record)]
-#[uniffi::export(Eq)]
+#[derive(Clone, PartialEq, Eq, Hash, uniffi::Record)]
+#[uniffi::export(Debug, Display, Eq, Hash)]
 pub struct Peer {
     /// Its address.
     pub address: String,
@@ -113,6 +114,18 @@ pub struct Peer {
 impl Peer {
     fn decode(&self) -> Result<kwaay_core::Peer> {
         Ok(kwaay_core::Peer::new(&self.address, Identity::from_bytes(&self.identity)?)?)
+    }
+}
+
+impl fmt::Debug for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Peer").field("address", &self.address).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
     }
 }
 

@@ -25,6 +25,7 @@ pub use handshake::{
     Incoming, Initiated, Party, Peer, ReceiverSecret, SenderSecret, SessionKey, safety_number,
 };
 pub use records::{Contact, Delivery, Device, Event, Message, Outgoing, Pools, Status};
+pub use runtime::before_exit;
 pub use session::Session;
 pub use settings::{Settings, Suite};
 

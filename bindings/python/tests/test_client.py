@@ -2,6 +2,8 @@ import asyncio
 import base64
 import multiprocessing
 import random
+import subprocess
+import sys
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -175,3 +177,25 @@ def test_a_forked_child_must_open_its_own_client(world):
     process.join(60)
     process.kill()
     assert texts(asyncio.run(alice.unread())) == ["from the child"]
+
+
+EXITING = """
+import asyncio, atexit, threading
+atexit.register(lambda: print(asyncio.run(client.status()).unread))  # After kwaay's own handler.
+import kwaay
+client = asyncio.run(kwaay.Client.open("alice"))
+
+async def busy():
+    while True:
+        await asyncio.gather(*[client.events() for _ in range(8)])
+
+threading.Thread(target=asyncio.run, args=[busy()], daemon=True).start()
+asyncio.run(client.events())
+"""
+
+
+def test_python_can_exit_while_calls_are_under_way(world):
+    asyncio.run(world.register("alice"))
+    for _ in range(10):
+        command = [sys.executable, "-c", EXITING]
+        assert subprocess.check_output(command, cwd=world.folder, timeout=60) == b"0\n"

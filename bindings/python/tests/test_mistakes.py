@@ -44,6 +44,8 @@ async def test_urls(world):
         await world.register("alice", server=world.url.removeprefix("http://"))
     with pytest.raises(kwaay.RefusedError, match="check its URL"):
         await world.register("alice", server=f"{world.url}/typo")
+    with pytest.raises(kwaay.InvalidArgumentError, match="authority"):
+        await world.register("alice", server=world.url.replace("http", "https"), authority=b"junk")
     alice = await world.register("alice", server=f" {world.url}/\n")
     assert (await alice.status()).server == world.url
 
@@ -56,6 +58,10 @@ async def test_keys(world):
         await world.register("alice", key=b"hunter2")
     with pytest.raises(kwaay.InvalidArgumentError, match="not both"):
         await world.register("alice", key=bytes(32), passphrase="right")
+    with pytest.raises(TypeError, match="passphrase="):
+        await world.register("alice", key="hunter2")
+    await world.register("bob", key=bytearray(32))
+    assert (await Client.open(world.folder / "bob", key=bytes(32))).name == "bob"
     await world.register("alice", passphrase="right")
     with pytest.raises(kwaay.WrongKeyError, match="does not open this store"):
         await Client.open(folder, passphrase="wrong")
@@ -71,7 +77,7 @@ async def test_suites_sizes_and_types(world):
         await alice.send("bob", "hello")
     with pytest.raises(kwaay.TooLargeError):
         await alice.send("alice", bytes((1 << 20) + 1))
-    with pytest.raises(TypeError):
+    with pytest.raises(TypeError, match="str or bytes"):
         await alice.send("alice", 5)
     with pytest.raises(TypeError, match=r"mark_read\(\*messages\)"):
         await alice.mark_read(await alice.unread())

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import atexit
 import inspect
 import os
 from collections.abc import AsyncGenerator, Callable
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from ._native import kwaay as native
 from ._native.kwaay import Contact, Device, Event, Message, Outgoing, Pools, Status, Suite
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+atexit.register(native.before_exit)
 
 
 class Settings(TypedDict, total=False):
@@ -22,11 +25,11 @@ class Settings(TypedDict, total=False):
 
     server: str | None
     """The server's URL, which is remembered. Plain `http://` is for loopback only."""
-    key: bytes | None
+    key: bytes | bytearray | None
     """32 random bytes that protect the store, such as a key from the system's keychain."""
     passphrase: str | None
     """A passphrase that protects the store."""
-    authority: str | None
+    authority: str | bytes | None
     """The certificate, in PEM, of a private authority to trust for the server."""
     invite: str | None
     """What the server asks of a new account: an invite code, or the app's own login token."""
@@ -93,8 +96,8 @@ class Client:
         An error means that nothing was queued; if the server is away, the result says queued. With
         an `id` of your own, a call that was cancelled or cut off is safe to repeat.
         """
-        data = body.encode() if isinstance(body, str) else memoryview(body).tobytes()
-        return await self._inner.send(to, data, id)
+        data = body.encode() if isinstance(body, str) else body
+        return await self._inner.send(to, _bytes(data, "a body must be str or bytes"), id)
 
     async def outgoing(self, id: str) -> Outgoing | None:
         """How far a message from the last 90 days has got."""
@@ -212,4 +215,15 @@ def _path(folder: str | os.PathLike[str]) -> str:
 def _settings(settings: Settings) -> native.Settings:
     if not isinstance(settings.get("suite"), Suite | None):
         raise TypeError(f"suite must be one of {', '.join(f'kwaay.{suite}' for suite in Suite)}")
-    return native.Settings(**settings)
+    given: dict[str, Any] = dict(settings)
+    if (key := settings.get("key")) is not None:
+        given["key"] = _bytes(key, "a key must be 32 bytes; for text, give passphrase= instead")
+    if isinstance(pem := settings.get("authority"), bytes):
+        given["authority"] = pem.decode(errors="replace")
+    return native.Settings(**given)
+
+
+def _bytes(data: object, otherwise: str) -> bytes:
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise TypeError(otherwise)
+    return bytes(data)
