@@ -25,9 +25,14 @@ pub struct DeviceArgs {
     /// The server's address, which is remembered [default: http://127.0.0.1:8470]
     #[arg(long, global = true, value_name = "URL")]
     pub server: Option<String>,
-    /// The PEM certificate of a private authority to trust for the server, which is remembered
+    /// The PEM certificate of a private authority to trust for the server, which is remembered.
+    /// kemtls:// needs one
     #[arg(long, global = true, value_name = "FILE")]
     pub ca: Option<PathBuf>,
+    /// A client certificate with its key, for a kemtls:// server that requires one. It is
+    /// remembered, encrypted
+    #[arg(long, global = true, value_name = "FILE")]
+    pub client_key: Option<PathBuf>,
     /// Ask for a passphrase to protect the store, in place of a key file. KWAAY_PASSPHRASE gives
     /// it without asking
     #[arg(long, global = true, conflicts_with = "passphrase_file")]

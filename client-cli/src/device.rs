@@ -60,6 +60,9 @@ impl DeviceArgs {
         if let Some(path) = &self.ca {
             builder = builder.authority(read_setting(path)?);
         }
+        if let Some(path) = &self.client_key {
+            builder = builder.client_key(read_setting(path)?);
+        }
         Ok(builder)
     }
 

@@ -43,7 +43,12 @@ fn advise(error: &Error) -> String {
                 .into()
         }
         Error::PoolTooLarge => format!("{error}; give a smaller --prekeys"),
-        Error::Unreachable(_) if error.to_string().contains("authority") => {
+        Error::Unreachable(_) | Error::Settings(_)
+            if error.to_string().contains("client certificate") =>
+        {
+            format!("{error} (--client-key FILE)")
+        }
+        Error::Unreachable(_) | Error::Settings(_) if error.to_string().contains("authority") => {
             format!("{error} (--ca FILE)")
         }
         Error::Refused(refusal) if refusal.message.contains("invite") => {

@@ -70,6 +70,7 @@ async fn act(
         Command::Init { .. } => {
             let (name, suite, kernel) = (client.name(), client.suite(), Kernel::best().name());
             writeln!(out, "registered {name} (suite {suite}, {kernel} kernel)")?;
+            status::print_handshake(client, out)?;
         }
         Command::Send { name, text, unquoted, file, id } => {
             ensure!(

@@ -23,6 +23,7 @@ pub async fn print(client: &Client, json: bool, out: &mut impl Write) -> Result<
     }
     writeln!(out, "name:     {} (device {})", client.name(), client.address().device)?;
     writeln!(out, "server:   {}", status.server.unwrap_or_default())?;
+    print_handshake(client, out)?;
     writeln!(out, "suite:    {}, on the {} kernel", client.suite(), Kernel::best().name())?;
     if let Some(code) = status.account_code {
         writeln!(out, "code:     {code}")?;
@@ -53,6 +54,11 @@ pub async fn print(client: &Client, json: bool, out: &mut impl Write) -> Result<
     Ok(())
 }
 
+/// Nothing, unless this command has reached its server by KEMTLS.
+pub fn print_handshake(client: &Client, out: &mut impl Write) -> Result<()> {
+    Ok(client.handshake().map_or(Ok(()), |handshake| writeln!(out, "via:      {handshake}"))?)
+}
+
 fn as_json(client: &Client, status: &Status, pools: Option<Pools>, contacts: &[Contact]) -> Value {
     let devices =
         status.devices.iter().map(|d| json!({ "number": d.number, "code": d.code.to_string() }));
@@ -79,6 +85,7 @@ fn as_json(client: &Client, status: &Status, pools: Option<Pools>, contacts: &[C
         "name": client.name().as_str(),
         "device": client.address().device,
         "server": status.server,
+        "via": client.handshake(),
         "suite": client.suite().name(),
         "kernel": Kernel::best().name(),
         "account_code": status.account_code.map(|code| code.to_string()),

@@ -142,9 +142,8 @@ impl Prk {
     /// An absent secret counts as 32 zero bytes.
     fn extract(salt: &[u8], secret: Option<&SharedSecret>) -> Self {
         let mut extract = HkdfExtract::<Sha256>::new(Some(salt));
-        extract.input_ikm(secret.map_or(&ZEROS, |secret| secret.pq.expose()));
-        if let Some(classical) = secret.and_then(|secret| secret.classical.as_ref()) {
-            extract.input_ikm(classical.expose());
+        for part in secret.map_or([&ZEROS[..], &[]], SharedSecret::expose) {
+            extract.input_ikm(part);
         }
         let (mut copy, hkdf) = extract.finalize();
         copy.as_mut_slice().zeroize();

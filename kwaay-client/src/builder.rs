@@ -12,9 +12,9 @@ use rand::{CryptoRng, RngExt};
 
 use crate::error::{Error, Result};
 use crate::store::{Clock, Database, Lock, Rng, Store, Tx, blocking};
-use crate::transport::ServerUrl;
+use crate::transport::Given;
 use crate::work::{Kind, SHARED_POOL, Work, make_batch};
-use crate::{Client, StoreError, StoreKey, Transport, transport, trust};
+use crate::{Client, StoreKey, Transport, trust};
 
 /// Where a new device looks for its server unless it is told.
 pub const DEFAULT_SERVER: &str = "http://127.0.0.1:8470";
@@ -27,8 +27,7 @@ pub const MAX_POOL: usize = 512;
 pub struct Builder {
     folder: PathBuf,
     key: Arc<StoreKey>,
-    server: Option<String>,
-    authority: Option<Vec<u8>>,
+    given: Given,
     transport: Option<Arc<dyn Transport>>,
     invite: String,
     suite: Suite,
@@ -44,8 +43,7 @@ impl Builder {
         Self {
             folder,
             key: Arc::new(key),
-            server: None,
-            authority: None,
+            given: Given::default(),
             transport: None,
             invite: String::new(),
             suite: Suite::default(),
@@ -57,14 +55,24 @@ impl Builder {
         }
     }
 
-    /// The server's URL, which is remembered. Plain `http://` is for loopback only.
-    pub fn server(self, url: impl Into<String>) -> Self {
-        Self { server: Some(url.into()), ..self }
+    /// The server's URL, which is remembered: `https://`, `kemtls://`, or on loopback `http://`.
+    pub fn server(mut self, url: impl Into<String>) -> Self {
+        self.given.server = Some(url.into());
+        self
     }
 
     /// The certificate, in PEM, of a private authority to trust for the server. It is remembered.
-    pub fn authority(self, pem: impl Into<Vec<u8>>) -> Self {
-        Self { authority: Some(pem.into()), ..self }
+    /// A `kemtls://` server needs one.
+    pub fn authority(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.given.authority = Some(pem.into());
+        self
+    }
+
+    /// A certificate and its secret key, in one PEM text, for a `kemtls://` server that requires
+    /// client certificates. It is remembered, encrypted like the device's own keys.
+    pub fn client_key(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.given.client_key = Some(pem.into().into());
+        self
     }
 
     /// The app's own way to the server, in place of a URL.
@@ -135,8 +143,10 @@ impl Builder {
         if self.pool > MAX_POOL {
             return Err(Error::PoolTooLarge);
         }
-        if let Some(url) = &self.server {
-            transport::connect(url, self.authority.as_deref())?;
+        // A mistake must leave no folder behind. One that is there may have the other settings.
+        self.given.url()?;
+        if self.transport.is_none() && !self.folder.exists() {
+            self.given.clone().settings()?.connect(None)?;
         }
         Database::create_folder(&self.folder)?;
         let lock = Arc::new(Lock::take(&self.folder, Work::LOCK).await?);
@@ -194,7 +204,8 @@ impl Builder {
         match (same, registered, known) {
             (true, false, _) | (true, true, false) => Ok(Some(client)),
             (false, false, false) => {
-                self.server = self.server.take().or(client.status().await?.server);
+                let given = self.given.clone();
+                self.given = client.store.transact(move |tx| given.or_stored(tx)).await?;
                 self.rng = Arc::into_inner(client.store).map(Store::into_rng);
                 Ok(None)
             }
@@ -219,9 +230,9 @@ impl Builder {
         let transport = match self.transport.clone() {
             Some(transport) => transport,
             None => {
-                let given = (self.server.clone(), self.authority.clone());
-                let (url, authority) = store.transact(move |tx| settings(tx, given)).await?;
-                transport::connect(&url, authority.as_deref())?
+                let given = self.given.clone();
+                let given = store.transact(move |tx| given.or_stored(tx)).await?;
+                given.settings()?.connect(Some(&self.folder))?
             }
         };
         Ok(Client { store, transport, inbox_limit: self.inbox_limit, reading: Arc::default() })
@@ -231,26 +242,13 @@ impl Builder {
         if self.transport.is_some() {
             return Ok(());
         }
-        let given = (self.server.clone(), self.authority.clone());
-        let sql = "UPDATE device SET server = ?1, authority = ?2
-                   WHERE (server, authority) IS NOT (?1, ?2)";
-        client.store.transact(move |tx| tx.run(sql, settings(tx, given)?).map(drop)).await
+        let given = self.given.clone();
+        client.store.transact(move |tx| given.remember(tx)).await
     }
 }
 
 fn system_rng() -> Rng {
     Box::new(UnwrapErr(SysRng))
-}
-
-/// The server's address and authority: those given, or else the stored ones.
-fn settings(
-    tx: &Tx<'_>,
-    (server, authority): (Option<String>, Option<Vec<u8>>),
-) -> Result<(String, Option<Vec<u8>>)> {
-    let sql = "SELECT coalesce(?, server, ?), coalesce(?, authority) FROM device";
-    let settings = tx.row(sql, (server, DEFAULT_SERVER, authority))?;
-    let (url, authority): (String, _) = settings.ok_or(StoreError::damaged("no device"))?;
-    Ok((url.parse::<ServerUrl>()?.to_string(), authority))
 }
 
 /// Registers with a first batch of shared prekeys, and then fills the pools.

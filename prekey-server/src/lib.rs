@@ -38,6 +38,8 @@ mod service;
 mod sweep;
 mod waiters;
 
+#[cfg(feature = "kemtls")]
+pub use self::http::Kemtls;
 pub use self::http::{Acceptor, Api, Applicant, Server, Stream, Tls, WakeUrl};
 pub use db::Location;
 pub use error::Error;

@@ -53,6 +53,11 @@ impl Client {
         self.store.party.suite()
     }
 
+    /// Which handshake opened its first connection to a `kemtls://` server, in words for the user.
+    pub fn handshake(&self) -> Option<&str> {
+        self.transport.handshake()
+    }
+
     /// Does all pending work: fetches and opens mail, sends receipts and resets, resends, and
     /// refills prekeys. New messages stay unread. It never sleeps on a backoff.
     pub async fn sync(&self) -> Result<Report> {

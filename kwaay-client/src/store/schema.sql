@@ -22,6 +22,13 @@ CREATE TABLE identity (
     secrets BLOB NOT NULL
 ) STRICT;
 
+CREATE TABLE client_key (
+    -- A new identity brings a new store key, and so takes this row with it.
+    id INTEGER PRIMARY KEY REFERENCES identity ON DELETE CASCADE,
+    -- Sealed: a KEMTLS client certificate and its secret key.
+    pem BLOB NOT NULL
+) STRICT;
+
 CREATE TABLE prekeys (
     id BLOB NOT NULL UNIQUE,
     kind TEXT NOT NULL CHECK (kind IN ('one-time', 'shared', 'sender', 'reserved')),

@@ -28,6 +28,7 @@ pub(crate) enum Sealed {
     Prekey,
     Session,
     Body,
+    ClientKey,
 }
 
 impl Sealed {
@@ -36,6 +37,7 @@ impl Sealed {
             Self::Prekey => "prekey",
             Self::Session => "session",
             Self::Body => "body",
+            Self::ClientKey => "client key",
         }
     }
 }

@@ -1,5 +1,6 @@
 use std::error::Error as StdError;
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,8 +16,10 @@ use prost::Message;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use rustls::{ClientConfig, RootCertStore};
 
+#[cfg(feature = "kemtls")]
+use super::kemtls::KemtlsConnector;
 use super::url::{Scheme, ServerUrl};
-use super::{Answering, Token, Transport, TransportError};
+use super::{Answering, BoxError, Given, Settings, Token, Transport, TransportError};
 use crate::error::{Error, Result};
 
 const PROTOBUF: &str = "application/x-protobuf";
@@ -26,28 +29,41 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(90);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 
-type BoxError = Box<dyn StdError + Send + Sync>;
-
 /// The transport that a client uses by default, for an app that wants to wrap it. Nothing is sent
 /// yet. With an `authority`, in PEM, the server's certificate must come from it rather than from
-/// the system's authorities.
+/// the system's authorities. A `kemtls://` server needs one.
 pub fn connect(url: &str, authority: Option<&[u8]>) -> Result<Arc<dyn Transport>> {
-    let url: ServerUrl = url.parse()?;
-    let mut tcp = HttpConnector::new();
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    tcp.enforce_http(false);
-    let transport = match url.scheme {
-        Scheme::Http => Http::over(tcp, &url),
-        Scheme::Https => {
-            let tls = tls_config(authority).map_err(|error| {
-                Error::Settings(format!("no authority to trust for {url}: {error}"))
-            })?;
-            let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only();
-            Http::over(connector.enable_http1().wrap_connector(tcp), &url)
+    let (server, authority) = (Some(url.into()), authority.map(Vec::from));
+    Given { server, authority, client_key: None }.settings()?.connect(None)
+}
+
+impl Settings {
+    /// Nothing is sent yet. A KEMTLS server's certificate is remembered in `folder`.
+    #[cfg_attr(not(feature = "kemtls"), expect(unused_variables))]
+    pub fn connect(&self, folder: Option<&Path>) -> Result<Arc<dyn Transport>> {
+        let (url, handshake) = (&self.url, Arc::default());
+        let mut tcp = HttpConnector::new();
+        tcp.set_nodelay(true);
+        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+        tcp.enforce_http(false);
+        match url.scheme {
+            Scheme::Http => Ok(Http::over(tcp, url, handshake)),
+            Scheme::Https => {
+                let tls = tls_config(self.authority.as_deref()).map_err(|error| {
+                    Error::Settings(format!("no authority to trust for {url}: {error}"))
+                })?;
+                let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only();
+                Ok(Http::over(connector.enable_http1().wrap_connector(tcp), url, handshake))
+            }
+            #[cfg(feature = "kemtls")]
+            Scheme::Kemtls => {
+                let connector = KemtlsConnector::new(tcp, self, folder, Arc::clone(&handshake))?;
+                Ok(Http::over(connector, url, handshake))
+            }
+            #[cfg(not(feature = "kemtls"))]
+            Scheme::Kemtls => Err(Error::Settings(format!("{url} needs the feature `kemtls`"))),
         }
-    };
-    Ok(transport)
+    }
 }
 
 fn tls_config(authority: Option<&[u8]>) -> Result<ClientConfig, BoxError> {
@@ -70,13 +86,15 @@ fn tls_config(authority: Option<&[u8]>) -> Result<ClientConfig, BoxError> {
 struct Http<C> {
     client: Client<C, Full<Bytes>>,
     url: ServerUrl,
+    /// Set by a KEMTLS connector.
+    handshake: Arc<OnceLock<String>>,
 }
 
 impl<C: Connect + Clone + Send + Sync + 'static> Http<C> {
-    fn over(connector: C, url: &ServerUrl) -> Arc<dyn Transport> {
+    fn over(connector: C, url: &ServerUrl, handshake: Arc<OnceLock<String>>) -> Arc<dyn Transport> {
         let mut builder = Client::builder(TokioExecutor::new());
         let client = builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT);
-        Arc::new(Self { client: client.build(connector), url: url.clone() })
+        Arc::new(Self { client: client.build(connector), url: url.clone(), handshake })
     }
 
     async fn post(
@@ -112,15 +130,20 @@ impl<C: Connect + Clone + Send + Sync + 'static> Transport for Http<C> {
                 let causes = std::iter::successors(Some(&*error as &dyn StdError), |&e| e.source());
                 let (url, cause) = (&self.url, causes.last().unwrap_or(&*error));
                 // rustls's error is boxed inside `io::Error`s, which pass on only its text.
-                let check = match cause.to_string().contains("certificate") {
-                    true => "the authority that this device trusts",
-                    false => "that it is running",
+                let advice = if cause.is::<TransportError>() {
+                    ""
+                } else if cause.to_string().contains("certificate") {
+                    "; check the address and the authority that this device trusts"
+                } else {
+                    "; check the address and that it is running"
                 };
-                TransportError(format!(
-                    "cannot reach a K-Waay server at {url}: {cause}; check the address and {check}"
-                ))
+                TransportError(format!("cannot reach a K-Waay server at {url}: {cause}{advice}"))
             })
         })
+    }
+
+    fn handshake(&self) -> Option<&str> {
+        self.handshake.get().map(String::as_str)
     }
 }
 

@@ -1,6 +1,9 @@
 //! How requests reach the prekey server.
 
 mod http;
+#[cfg(feature = "kemtls")]
+mod kemtls;
+mod settings;
 mod url;
 
 use std::pin::Pin;
@@ -9,7 +12,9 @@ use bytes::Bytes;
 use kwaay_proto::Answer;
 
 pub use self::http::connect;
-pub(crate) use self::url::ServerUrl;
+pub(crate) use self::settings::{Given, Settings};
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// A device's bearer token. Keep it out of logs.
 pub type Token = [u8; 32];
@@ -22,6 +27,11 @@ pub type Answering<'a> = Pin<Box<dyn Future<Output = Result<Answer, TransportErr
 pub trait Transport: Send + Sync {
     /// Takes an encoded [`kwaay_proto::Request`] to the call `name`.
     fn call<'a>(&'a self, name: &'static str, token: &'a Token, request: Bytes) -> Answering<'a>;
+
+    /// Which KEMTLS handshake opened its first connection, in words for the user.
+    fn handshake(&self) -> Option<&str> {
+        None
+    }
 }
 
 /// No answer came. The request may or may not have arrived.

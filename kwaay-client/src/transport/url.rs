@@ -18,6 +18,7 @@ pub(crate) struct ServerUrl {
 pub(super) enum Scheme {
     Http,
     Https,
+    Kemtls,
 }
 
 impl FromStr for ServerUrl {
@@ -40,6 +41,8 @@ impl FromStr for ServerUrl {
         let name = name.to_ascii_lowercase();
         let scheme = match name.as_str() {
             "https" => Scheme::Https,
+            "kemtls" if authority.port().is_some() => Scheme::Kemtls,
+            "kemtls" => return Err(refuse("needs a port, as in kemtls://keys.example.com:8471")),
             "http" if is_loopback(host) => Scheme::Http,
             "http" => {
                 return Err(refuse("would send this device's token in the clear; use https://"));
@@ -70,6 +73,7 @@ mod tests {
     fn addresses_as_people_type_them() {
         for (typed, clean) in [
             (" HTTP://LocalHost:8470/\r\n", "http://localhost:8470"),
+            ("KEMTLS://Example.com:8471/", "kemtls://example.com:8471"),
             ("http://[::1]:1//", "http://[::1]:1"),
             ("https://Keys.Example.com/Mount/", "https://keys.example.com/Mount"),
         ] {
@@ -83,6 +87,7 @@ mod tests {
             ("http://example.com", "in the clear"),
             ("http://127.0.0.1.example.com", "in the clear"),
             ("http://127.0.0.1@example.com", "not a URL"),
+            ("kemtls://example.com", "needs a port"),
             ("127.0.0.1:8470", "not a URL"),
             ("htp://127.0.0.1", "not a URL"),
             ("http://127.0.0.1:99999", "not a URL"),

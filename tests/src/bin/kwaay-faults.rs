@@ -34,6 +34,9 @@ enum Command {
         /// The test server, on loopback
         #[arg(long)]
         port: u16,
+        /// Its KEMTLS authority, if it serves KEMTLS
+        #[arg(long, value_name = "FILE")]
+        ca: Option<std::path::PathBuf>,
         #[arg(long, default_value_t = 16)]
         spoilers: usize,
         #[arg(long, default_value_t)]
@@ -50,8 +53,11 @@ fn main() -> Result<()> {
             println!("all {senders} messages arrived: {outcome:?}");
             Ok(())
         }
-        Command::Spoil { victim, port, spoilers, suite } => runtime()?.block_on(async {
-            let server = kwaay_client::connect(&format!("http://127.0.0.1:{port}"), None)?;
+        Command::Spoil { victim, port, ca, spoilers, suite } => runtime()?.block_on(async {
+            let ca = ca.map(std::fs::read).transpose()?;
+            let scheme = if ca.is_some() { "kemtls" } else { "http" };
+            let url = format!("{scheme}://127.0.0.1:{port}");
+            let server = kwaay_client::connect(&url, ca.as_deref())?;
             let now = SystemTime::now().into();
             for seed in (0..spoilers).map(|_| rand::random::<u64>()) {
                 let name = format!("spoiler-{seed:x}");

@@ -36,6 +36,16 @@ fn it_tells_both_stories() {
 }
 
 #[test]
+fn it_tells_them_over_kemtls() {
+    let binaries = installed(&["kwaay", "kwaay-server", "kwaay-faults"]);
+    let out = demo(binaries.path(), &["--kemtls", "--senders", "3"]).ok();
+    for line in ["on kemtls://", "PDK was declined", "all 3 messages", "Zoe read all 3"] {
+        assert!(out.contains(line), "{line} in {out}");
+    }
+    assert!(!out.contains("http://"), "{out}");
+}
+
+#[test]
 fn with_no_one_time_prekeys_everyone_gets_through_in_each_suite() {
     let (binaries, senders) = (installed(&["kwaay", "kwaay-server"]), scale(8, 200).to_string());
     for suite in Suite::ALL.map(Suite::name) {

@@ -10,6 +10,7 @@ mod content;
 mod crashes;
 mod demo;
 mod devices;
+mod kemtls;
 mod mistakes;
 mod secrets;
 mod servers;

@@ -41,8 +41,13 @@ impl World {
 
     /// Starts the server, always on the same port.
     pub fn start(&mut self) {
+        self.start_with("--listen");
+    }
+
+    /// The same, with the port given to the listener of this flag.
+    pub fn start_with(&mut self, listen: &str) {
         let log = self.path("server.log");
-        let mut serve = self.server_command(&["serve", "--listen"]);
+        let mut serve = self.server_command(&["serve", listen]);
         serve.arg(format!("127.0.0.1:{}", self.port)).args(&self.flags);
         let mut server = Running::spawn(serve.stderr(File::create(&log).unwrap()));
         let line = server.first_line();

@@ -1,5 +1,7 @@
 //! The `kwaay-server` command.
 
+#[cfg(feature = "kemtls")]
+mod kemtls;
 mod serve;
 
 use std::io::{self, Write};
@@ -30,6 +32,9 @@ enum Command {
     Serve(Box<serve::Serve>),
     #[command(flatten)]
     Operate(Operation),
+    /// Make a KEMTLS key and certificate for the server or a client, and an authority if there is none
+    #[cfg(feature = "kemtls")]
+    Certify(kemtls::Certify),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -99,6 +104,8 @@ async fn run(cli: Cli) -> Result<()> {
             service.close().await;
             done
         }
+        #[cfg(feature = "kemtls")]
+        Command::Certify(certify) => certify.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut command(), "kwaay-server", &mut script);

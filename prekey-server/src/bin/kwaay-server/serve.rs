@@ -9,14 +9,16 @@ use tracing::Level;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
+const DEFAULT_LISTEN: ([u8; 4], u16) = ([127, 0, 0, 1], 8470);
+
 /// Descriptors kept back from clients, for the database, the listeners and the wake URL.
 const SPARE_FILES: u64 = 128;
 
 #[derive(Args)]
 pub struct Serve {
-    /// The address to listen on; beyond loopback it needs TLS or --behind-proxy
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8470", value_parser = address)]
-    listen: SocketAddr,
+    /// The address for HTTP; beyond loopback it needs TLS or --behind-proxy [default: 127.0.0.1:8470]
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    listen: Option<SocketAddr>,
     /// Serve HTTPS with this PEM certificate chain; a renewed one loads by itself
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -26,6 +28,9 @@ pub struct Serve {
     /// A proxy in front does the TLS, and its X-Forwarded-For is trusted
     #[arg(long)]
     behind_proxy: bool,
+    #[cfg(feature = "kemtls")]
+    #[command(flatten)]
+    kemtls: crate::kemtls::Listener,
     /// Let anyone register, even beyond loopback or behind a proxy
     #[arg(long)]
     open_registration: bool,
@@ -50,10 +55,10 @@ pub struct Serve {
 }
 
 /// An address to serve the API on, and how its connections are secured.
-struct Door {
-    scheme: &'static str,
-    address: SocketAddr,
-    acceptor: Option<Box<dyn Acceptor>>,
+pub struct Door {
+    pub scheme: &'static str,
+    pub address: SocketAddr,
+    pub acceptor: Option<Box<dyn Acceptor>>,
 }
 
 impl Serve {
@@ -92,17 +97,29 @@ impl Serve {
     }
 
     fn doors(&self) -> Result<Vec<Door>> {
-        let address = self.listen;
+        #[cfg(feature = "kemtls")]
+        {
+            let with_http = self.listen.is_some() || self.tls_cert.is_some();
+            if let Some(door) = self.kemtls.door(with_http, self.behind_proxy)? {
+                let http = with_http.then(|| self.http_door()).transpose()?;
+                return Ok(http.into_iter().chain([door]).collect());
+            }
+        }
+        Ok(vec![self.http_door()?])
+    }
+
+    fn http_door(&self) -> Result<Door> {
+        let address = self.listen.unwrap_or(DEFAULT_LISTEN.into());
         let Some((chain, key)) = self.tls_cert.as_ref().zip(self.tls_key.as_ref()) else {
             ensure!(
                 is_loopback(address) || self.behind_proxy,
                 "{address} is not a loopback address, so tokens would travel in the clear; \
                  add --tls-cert and --tls-key, or --behind-proxy if a proxy does the TLS"
             );
-            return Ok(vec![Door { scheme: "http", address, acceptor: None }]);
+            return Ok(Door { scheme: "http", address, acceptor: None });
         };
         let tls = Box::new(Tls::from_files(chain, key)?);
-        Ok(vec![Door { scheme: "https", address, acceptor: Some(tls) }])
+        Ok(Door { scheme: "https", address, acceptor: Some(tls) })
     }
 
     fn needs_invite(&self, doors: &[Door]) -> Result<bool> {
@@ -119,7 +136,7 @@ fn is_loopback(address: SocketAddr) -> bool {
     address.ip().to_canonical().is_loopback()
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let found = text.trim().to_socket_addrs().ok();
     let first = found.and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
     first.ok_or("expected a host and a port, such as 127.0.0.1:8470")
@@ -174,11 +191,47 @@ mod tests {
 
     use super::*;
 
-    /// Whether a server with these flags would ask for invites. Nothing is bound.
-    fn needs_invite(flags: &str) -> Result<bool> {
+    /// Nothing is bound.
+    fn parse(flags: &str) -> Result<Serve> {
         let command = Serve::augment_args(Command::new("serve")).no_binary_name(true);
-        let serve = Serve::from_arg_matches(&command.get_matches_from(flags.split_whitespace()))?;
+        Ok(Serve::from_arg_matches(&command.get_matches_from(flags.split_whitespace()))?)
+    }
+
+    fn needs_invite(flags: &str) -> Result<bool> {
+        let serve = parse(flags)?;
         serve.needs_invite(&serve.doors()?)
+    }
+
+    #[test]
+    #[cfg(feature = "kemtls")]
+    fn kemtls_is_the_only_door_unless_another_is_asked_for() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().display();
+        let certify = format!("kwaay-server certify localhost --folder {path}");
+        crate::run(clap::Parser::parse_from(certify.split(' '))).unwrap();
+        let key = format!("--kemtls-key {path}/server.key");
+        let mutual = format!("{key} --kemtls-client-ca {path}/authority.pem");
+        let schemes = |flags: String| -> Result<Vec<_>> {
+            Ok(parse(&flags)?.doors()?.iter().map(|door| door.scheme).collect())
+        };
+        for (flags, expected) in [
+            (key.clone(), &["kemtls"][..]),
+            (mutual.clone(), &["kemtls"]),
+            (format!("{key} --listen [::1]:1"), &["http", "kemtls"]),
+            (format!("{mutual} --listen [::1]:1 --allow-uncertified"), &["http", "kemtls"]),
+        ] {
+            assert_eq!(schemes(flags).unwrap(), expected);
+        }
+        for (flags, cause) in [
+            (format!("{mutual} --listen [::1]:1"), "--allow-uncertified"),
+            (format!("{mutual} --tls-cert a --tls-key b"), "--allow-uncertified"),
+            (format!("{key} --behind-proxy"), "X-Forwarded-For"),
+            (format!("{key} --listen 0.0.0.0:1"), "in the clear"),
+        ] {
+            assert!(schemes(flags).unwrap_err().to_string().contains(cause));
+        }
+        assert!(!needs_invite(&key).unwrap());
+        assert!(needs_invite(&format!("{key} --kemtls-listen 0.0.0.0:1")).unwrap());
     }
 
     #[test]
