@@ -2,6 +2,7 @@
 
 use crate::matrix::Columns;
 use crate::params::{COEFFICIENT_BITS, N, N_BAR, PACKED_ROW_LEN, Q};
+use crate::wipe::Blank;
 
 /// An n × n̄ matrix modulo q.
 pub(crate) type Packed = [PackedRow; N];
@@ -35,15 +36,16 @@ pub(crate) fn blank() -> Box<Packed> {
     Box::new([[0; PACKED_ROW_LEN]; N])
 }
 
-/// Unpacks and transposes the rows from `start` on.
-#[inline(always)]
-pub(crate) fn unpack_from(start: usize, packed: &Packed, columns: &mut Columns) {
-    for (index, row) in packed.iter().enumerate().skip(start) {
+/// Unpacks and transposes.
+pub(crate) fn unpack(packed: &Packed) -> Box<Columns> {
+    let mut columns = Box::new(Columns::BLANK);
+    for (index, row) in packed.iter().enumerate() {
         let halves = halves(row);
         for (i, column) in columns.iter_mut().enumerate() {
             column.0[index] = (halves[i / HALF] >> (COEFFICIENT_BITS * (i % HALF))) as i16 & 0x7fff;
         }
     }
+    columns
 }
 
 /// Whether every coefficient is below q, tested four to a word: adding 2¹⁵ − q to a coefficient

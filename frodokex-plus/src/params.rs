@@ -28,6 +28,10 @@ pub(crate) type Signs = [u8; N];
 /// An n̄ × n̄ matrix, not yet reduced modulo q.
 pub(crate) type Square = [[i32; N_BAR]; N_BAR];
 
+pub(crate) fn transpose(square: &mut Square) {
+    *square = std::array::from_fn(|row| std::array::from_fn(|column| square[column][row]));
+}
+
 /// The ±1 in one column of a row of signs.
 #[inline(always)]
 pub(crate) fn sign(row: u8, column: usize) -> i16 {

@@ -3,8 +3,8 @@ use subtle::Choice;
 use crate::confirm::{Ciphertext, SharedKey, confirm};
 use crate::error::BatchAborted;
 use crate::kernel::KeySigns;
-use crate::matrix::{A, Columns};
-use crate::params::{MAX_BATCH, N_BAR, sign};
+use crate::matrix::A;
+use crate::params::{MAX_BATCH, N_BAR, Signs, sign, transpose};
 use crate::public::{ReceiverPublic, SenderPublic};
 use crate::reconcile::reconcile;
 use crate::secret::{Secret, Seed, secret_key};
@@ -66,7 +66,7 @@ impl ReceiverSecret {
 /// A receiver secret, expanded once for a whole batch.
 struct Opener<'a> {
     secret: &'a Secret,
-    s: Wiped<Columns>,
+    s: Wiped<Signs>,
     f: Wiped<[u8; N_BAR]>,
 }
 
@@ -76,12 +76,12 @@ impl<'a> Opener<'a> {
             return Err(BatchAborted);
         }
         let mut stream = key_stream(&secret.seed);
-        Ok(Self { secret, s: secret.kernel.0.spread(&stream.take()), f: stream.take() })
+        Ok(Self { secret, s: stream.take(), f: stream.take() })
     }
 
     fn open(&self, &(sender, ciphertext): &(&SenderPublic, &Ciphertext)) -> (Choice, SharedKey) {
-        let kernel = self.secret.kernel.0;
-        let mut w = kernel.product(&kernel.unpack(sender.0.packed()), &self.s);
+        let mut w = self.secret.kernel.0.product(&self.s, sender.0.packed());
+        transpose(&mut w);
         for (row, &signs) in w.iter_mut().zip(&*self.f) {
             for (column, entry) in row.iter_mut().enumerate() {
                 *entry = entry.wrapping_add(sign(signs, column).into());
@@ -94,8 +94,13 @@ impl<'a> Opener<'a> {
     }
 }
 
-fn all_or_nothing(opened: Vec<(Choice, SharedKey)>) -> Result<Vec<SharedKey>, BatchAborted> {
-    let valid = opened.iter().fold(Choice::from(1), |all, (valid, _)| all & *valid);
+fn all_or_nothing(mut opened: Vec<(Choice, SharedKey)>) -> Result<Vec<SharedKey>, BatchAborted> {
+    // Which entry failed is secret, so each verdict is wiped once it is counted.
+    let mut valid = Choice::from(1);
+    for (verdict, _) in &mut opened {
+        valid &= std::mem::replace(verdict, Choice::from(0));
+    }
+    zeroize::optimization_barrier(opened.as_slice());
     reveal_verdict(valid, opened.into_iter().map(|(_, key)| key).collect())
 }
 

@@ -20,10 +20,12 @@ const COINS_LEN: usize = 8 * N_BAR * N_BAR + 2 * N_BAR;
 pub(crate) fn help(v: &mut Square, coins: &Coins) -> (Hint, RawKey) {
     let (words, dither) = coins.as_chunks::<8>().0.split_at(N_BAR * N_BAR);
     let mut hint = [0; HINT_LEN];
-    for (index, (entry, word)) in v.as_flattened_mut().iter_mut().zip(words).enumerate() {
-        *entry = entry.wrapping_add(mask(u64::from_le_bytes(*word)));
-        let bit = hint_bit(reduce(*entry), bit(&dither[0], index), bit(&dither[1], index));
-        hint[index / 8] |= (bit as u8) << (index % 8);
+    for (i, (row, words)) in v.iter_mut().zip(words.as_chunks::<N_BAR>().0).enumerate() {
+        for (j, (entry, word)) in row.iter_mut().zip(words).enumerate() {
+            *entry = entry.wrapping_add(mask(u64::from_le_bytes(*word)));
+            let bit = hint_bit(reduce(*entry), bit(dither[0][i], j), bit(dither[1][i], j));
+            hint[i] |= (bit as u8) << j;
+        }
     }
     (hint, reconcile(v, &hint))
 }
@@ -31,8 +33,10 @@ pub(crate) fn help(v: &mut Square, coins: &Coins) -> (Hint, RawKey) {
 /// Rounds `w` as the hint directs.
 pub(crate) fn reconcile(w: &Square, hint: &Hint) -> RawKey {
     let mut raw = RawKey::blank();
-    for (index, &entry) in w.as_flattened().iter().enumerate() {
-        raw[index / 2] |= (rec(reduce(entry), bit(hint, index)) as u8) << (4 * (index % 2));
+    for ((row, &hint), bytes) in w.iter().zip(hint).zip(raw.as_chunks_mut().0) {
+        let digits =
+            row.iter().enumerate().map(|(j, &entry)| rec(reduce(entry), bit(hint, j)) << (4 * j));
+        *bytes = digits.fold(0, |word, digit| word | digit).to_le_bytes();
     }
     raw
 }
@@ -72,8 +76,8 @@ fn rec(w: u32, hint: u32) -> u32 {
     (quotient(w << 6).wrapping_add(hint << 1 | 1) >> 2) & 15
 }
 
-fn bit(bytes: &[u8; 8], index: usize) -> u32 {
-    u32::from(bytes[index / 8] >> (index % 8) & 1)
+fn bit(row: u8, column: usize) -> u32 {
+    u32::from(row >> column & 1)
 }
 
 #[cfg(test)]

@@ -37,8 +37,7 @@ impl SenderSecret {
     pub fn encapsulate(self, receiver: &ReceiverPublic) -> (SharedKey, Ciphertext) {
         scrubbed(|| {
             let Secret { seed, fingerprint, kernel } = &self.0;
-            let s = kernel.0.spread(&key_stream(seed).take());
-            let mut v = kernel.0.product(&s, &kernel.0.unpack(receiver.0.packed()));
+            let mut v = kernel.0.product(&key_stream(seed).take(), receiver.0.packed());
             let coins = Xof::new("noise", &[&**seed, receiver.fingerprint()]).take();
             seal(&mut v, &coins, receiver.fingerprint(), fingerprint)
         })

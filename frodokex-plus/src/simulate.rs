@@ -1,6 +1,7 @@
 use rand_core::CryptoRng;
 
 use crate::confirm::{Ciphertext, SharedKey};
+use crate::params::{Signs, Square, sign, transpose};
 use crate::public::{ReceiverPublic, SenderPublic};
 use crate::receiver::{ReceiverSecret, key_signs};
 use crate::secret::{Secret, Seed, random_seeds};
@@ -31,17 +32,40 @@ pub fn simulate(
 
 /// V = S′ᵀ·D − D′ᵀ·S + Pᵀ·S + E, where S′ and D′ stand in for the sender's secret.
 fn forge(receiver: &Secret, sender: &SenderPublic, seed: &Seed) -> (SharedKey, Ciphertext) {
-    let kernel = receiver.kernel.0;
     let own = key_signs(&receiver.seed);
-    let (s, d) = (kernel.spread(&own.s), kernel.spread(&own.d));
     let mut fresh = Xof::new("simulate", &[seed]);
-
-    let plus = kernel.product(&kernel.spread(&fresh.take()), &d);
-    let minus = kernel.product(&kernel.spread(&fresh.take()), &s);
-    let mut v = kernel.product(&kernel.unpack(sender.0.packed()), &s);
-    let noise = plus.as_flattened().iter().zip(minus.as_flattened());
-    for (entry, (&plus, &minus)) in v.as_flattened_mut().iter_mut().zip(noise) {
-        *entry = entry.wrapping_add(plus).wrapping_sub(minus);
-    }
+    let mut v = receiver.kernel.0.product(&own.s, sender.0.packed());
+    transpose(&mut v);
+    add_product(&mut v, 1, &fresh.take(), &own.d);
+    add_product(&mut v, -1, &fresh.take(), &own.s);
     seal(&mut v, &fresh.take(), &receiver.fingerprint, sender.fingerprint())
+}
+
+/// Adds `factor`·leftᵀ·right to `v`.
+fn add_product(v: &mut Square, factor: i32, left: &Signs, right: &Signs) {
+    for (i, row) in v.iter_mut().enumerate() {
+        for (j, entry) in row.iter_mut().enumerate() {
+            let terms = left.iter().zip(right).map(|(left, right)| sign(left >> i ^ right >> j, 0));
+            let sum = i32::from(terms.fold(0, i16::wrapping_add));
+            *entry = entry.wrapping_add(sum.wrapping_mul(factor));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Reconciliation absorbs these terms, so a simulated exchange would not show a wrong one.
+    #[test]
+    fn products_of_signs_follow_the_definition() {
+        let signs = key_signs(&[7; 32]);
+        let mut v = [[5; 8]; 8];
+        add_product(&mut v, -1, &signs.s, &signs.d);
+        for (index, &entry) in v.as_flattened().iter().enumerate() {
+            let rows = signs.s.iter().zip(&*signs.d);
+            let sum: i16 = rows.map(|(&s, &d)| sign(s, index / 8) * sign(d, index % 8)).sum();
+            assert_eq!(entry, 5 - i32::from(sum));
+        }
+    }
 }

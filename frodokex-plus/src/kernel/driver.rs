@@ -5,12 +5,13 @@
 
 use std::panic::RefUnwindSafe;
 
+use super::expand::{self, Draw, Kept};
 use super::{Backend, KeySigns};
-use crate::matrix::{self, Columns, Matrix, PADDED, Row};
+use crate::matrix::{Columns, Matrix, PADDED, Row};
 use crate::packing::{self, Packed, PackedRow};
-use crate::params::{N, N_BAR, Signs, Square, sign};
+use crate::params::{N, N_BAR, Q, Signs, Square, sign};
 use crate::reconcile::reduce;
-use crate::wipe::{Blank, Wiped};
+use crate::wipe::Wiped;
 
 /// One row of a product, not yet reduced.
 pub(super) type RowSums = [i32; N_BAR];
@@ -24,6 +25,9 @@ pub(super) trait Lanes: Copy + Sync + RefUnwindSafe {
 
     /// How many columns to work on at once, 4 or 8: the registers must hold twice as many sums.
     const COLUMNS: usize = 4;
+
+    /// Whether [`Self::stored_form`] pairs neighbours.
+    const PAIRED: bool = false;
 
     type Words: Copy;
     type Sums: Copy;
@@ -57,15 +61,38 @@ pub(super) trait Lanes: Copy + Sync + RefUnwindSafe {
         }))
     }
 
-    /// Unpacks as many of the first rows as suits the vectors, and says how many.
+    /// Moves the 15-bit words that are below q to the front of `kept`, and counts them.
     #[inline(always)]
-    fn unpack_some(self, _packed: &Packed, _columns: &mut Columns) -> usize {
-        0
+    fn keep_reduced(self, draw: &Draw, kept: &mut Kept) -> usize {
+        let mut count = 0;
+        for &word in draw.as_flattened().as_chunks().0 {
+            let candidate = i16::from_le_bytes(word) & 0x7fff;
+            kept[count] = candidate;
+            count += usize::from((candidate as u32) < Q);
+        }
+        count
+    }
+
+    /// Eight columns of `rows`, from the `first` on.
+    #[inline(always)]
+    fn columns(self, rows: &[Row; 16], first: usize) -> [[i16; 16]; 8] {
+        std::array::from_fn(|column| std::array::from_fn(|row| rows[row].0[first + column]))
+    }
+
+    /// What this kernel keeps in place of these neighbours in a row of A.
+    #[inline(always)]
+    fn stored_form(self, words: [i16; 16]) -> [i16; 16] {
+        words
+    }
+
+    /// Sets `square` to Sᵀ·P.
+    fn product(self, signs: &Signs, packed: &Packed, square: &mut Square) {
+        multiply(self, &*spread(self, signs), &packing::unpack(packed), square);
     }
 
     /// `matrix`·S + D mod q for each key.
     fn public_keys(self, matrix: &Matrix, keys: &[KeySigns]) -> Vec<Box<Packed>> {
-        by_multiplying(self, matrix.plain(), keys)
+        by_multiplying(self, expand::rows(self, matrix), keys)
     }
 }
 
@@ -78,26 +105,9 @@ impl<L: Lanes> Backend for L {
         Lanes::public_keys(*self, matrix, keys)
     }
 
-    fn spread(&self, signs: &Signs) -> Wiped<Columns> {
-        self.enable(
-            #[inline(always)]
-            || matrix::columns(signs),
-        )
-    }
-
-    fn unpack(&self, packed: &Packed) -> Box<Columns> {
-        let mut columns = Box::new(Columns::BLANK);
-        let done = self.enable(
-            #[inline(always)]
-            || self.unpack_some(packed, &mut columns),
-        );
-        packing::unpack_from(done, packed, &mut columns);
-        columns
-    }
-
-    fn product(&self, left: &Columns, right: &Columns) -> Wiped<Square> {
+    fn product(&self, signs: &Signs, packed: &Packed) -> Wiped<Square> {
         let mut square = Wiped::<Square>::blank();
-        multiply(*self, left, right, &mut *square);
+        Lanes::product(*self, signs, packed, &mut square);
         square
     }
 }
@@ -107,7 +117,7 @@ pub(super) fn by_multiplying<L: Lanes>(
     rows: &[Row],
     keys: &[KeySigns],
 ) -> Vec<Box<Packed>> {
-    one_by_one(lanes, keys, |signs, sums| multiply(lanes, rows, &lanes.spread(signs), sums))
+    one_by_one(lanes, keys, |signs, sums| multiply(lanes, rows, &spread(lanes, signs), sums))
 }
 
 /// Makes each key from the product with its S, which `product` puts into zeroed sums.
@@ -131,6 +141,22 @@ pub(super) fn one_by_one<L: Lanes>(
         packed
     };
     keys.iter().map(public_key).collect()
+}
+
+/// Spreads sign bits to ±1 coefficients.
+fn spread<L: Lanes>(lanes: L, signs: &Signs) -> Wiped<Columns> {
+    let mut columns = Wiped::<Columns>::blank();
+    lanes.enable(
+        #[inline(always)]
+        || {
+            for (index, column) in columns.iter_mut().enumerate() {
+                for (entry, &row) in column.0.iter_mut().zip(signs) {
+                    *entry = sign(row, index);
+                }
+            }
+        },
+    );
+    columns
 }
 
 /// The dot product of each of an even number of rows with each column. With signs on one side

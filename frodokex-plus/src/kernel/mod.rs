@@ -5,17 +5,19 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod driver;
+mod expand;
 #[cfg(target_arch = "x86_64")]
 mod lookup;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 mod neon;
+mod pages;
 mod portable;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
 
-use crate::matrix::{Columns, Matrix};
+use crate::matrix::Matrix;
 use crate::packing::Packed;
 use crate::params::{Signs, Square};
 use crate::wipe::Wiped;
@@ -85,10 +87,6 @@ pub(crate) trait Backend: Sync + std::panic::RefUnwindSafe {
     /// `matrix`·S + D mod q for each key.
     fn public_keys(&self, matrix: &Matrix, keys: &[KeySigns]) -> Vec<Box<Packed>>;
 
-    fn spread(&self, signs: &Signs) -> Wiped<Columns>;
-
-    fn unpack(&self, packed: &Packed) -> Box<Columns>;
-
-    /// leftᵀ·right, where one of the two holds signs.
-    fn product(&self, left: &Columns, right: &Columns) -> Wiped<Square>;
+    /// Sᵀ·P.
+    fn product(&self, signs: &Signs, packed: &Packed) -> Wiped<Square>;
 }

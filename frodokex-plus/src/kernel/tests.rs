@@ -5,9 +5,9 @@ use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 
 use super::*;
-use crate::matrix::Row;
+use crate::matrix::{Columns, Row, Source};
 use crate::packing;
-use crate::params::{N, N_BAR, Q, sign};
+use crate::params::{N, N_BAR, Q, sign, transpose};
 use crate::wipe::Blank;
 use crate::{ReceiverSecret, SenderSecret};
 
@@ -67,7 +67,7 @@ fn check_vectors(kernel: Kernel, vectors: &[Value]) {
 fn public_keys_follow_the_definition_on_extreme_operands() {
     let mut rng = StdRng::seed_from_u64(1);
     let kinds = extreme_rows(0);
-    let matrix = Matrix::new(|| extreme_rows(0).into_iter().cycle().take(N).collect());
+    let matrix = Matrix::new(Source::Repeating(Box::new(kinds)));
     let keys: Vec<_> = (0..MANY)
         .map(|i| KeySigns { s: extreme_signs(i, &mut rng), d: extreme_signs(i / 2, &mut rng) })
         .collect();
@@ -78,6 +78,24 @@ fn public_keys_follow_the_definition_on_extreme_operands() {
             let found: Vec<_> = found.map(|packed| packed.to_vec()).collect();
             assert!(found == expected, "{count} at once on {kernel:?}");
         }
+    }
+}
+
+/// Kernels share the stored matrices, so elsewhere only the first to run expands them.
+#[test]
+fn every_kernel_expands_the_same_matrices() {
+    let mut rng = StdRng::seed_from_u64(3);
+    let keys = [KeySigns { s: extreme_signs(4, &mut rng), d: extreme_signs(4, &mut rng) }];
+    let make = |kernel: Kernel| {
+        let a = &*Box::leak(Box::new(Matrix::new(Source::A)));
+        // Aᵀ is sampled before A exists, and derived from it afterwards.
+        let [before, after] = [a, a].map(|a| Matrix::new(Source::Transposed(a)));
+        [&before, a, &after].map(|matrix| kernel.0.public_keys(matrix, &keys))
+    };
+    let expected = make(Kernel::PORTABLE);
+    assert!(expected[0] == expected[2]);
+    for kernel in kernels() {
+        assert!(make(kernel) == expected, "{kernel:?}");
     }
 }
 
@@ -92,9 +110,10 @@ fn small_products_follow_the_definition_on_extreme_operands() {
             *row = packing::pack_row(rows.each_ref().map(|row| row.0[i] as u32));
         }
         let signs = extreme_signs(round, &mut rng);
-        let expected = rows.map(|row| dot_products(&row, &signs));
+        let mut expected = rows.map(|row| dot_products(&row, &signs));
+        transpose(&mut expected);
         for Kernel(kernel) in kernels() {
-            let found = kernel.product(&kernel.unpack(&packed), &kernel.spread(&signs));
+            let found = kernel.product(&signs, &packed);
             assert_eq!(*found, expected, "{}", kernel.name());
         }
     }

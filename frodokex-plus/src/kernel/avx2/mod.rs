@@ -3,7 +3,9 @@
 //! Each `transmute` here is between vectors and integer arrays, in which any bits are valid.
 #![allow(unsafe_code)]
 
+mod expand;
 mod pairs;
+mod square;
 mod tables;
 
 use std::arch::x86_64::*;
@@ -11,10 +13,11 @@ use std::mem::transmute;
 
 use super::KeySigns;
 use super::driver::{self, Lanes, RowSums};
+use super::expand::{Draw, Kept};
 use super::lookup;
-use crate::matrix::{Columns, Matrix};
+use crate::matrix::{Matrix, Row};
 use crate::packing::{self, Packed, PackedRow};
-use crate::params::{N, PACKED_ROW_LEN, Q};
+use crate::params::{Q, Signs, Square};
 use crate::reconcile::{BOUND, RECIPROCAL};
 
 #[derive(Clone, Copy)]
@@ -37,36 +40,6 @@ impl Avx2 {
             let quotient = _mm256_srli_epi32::<10>(_mm256_blend_epi32::<0xaa>(even, odd));
             _mm256_sub_epi32(x, _mm256_madd_epi16(quotient, _mm256_set1_epi32(Q as i32)))
         }
-    }
-
-    /// Two packed rows as words, one in each half. Each slice runs one byte past its row.
-    #[inline(always)]
-    fn unpack_two(self, low: &[u8], high: &[u8]) -> __m256i {
-        // SAFETY: `self` proves that the CPU has AVX2, and both slices are 16 bytes.
-        unsafe {
-            let rows = _mm256_loadu2_m128i(high[..16].as_ptr().cast(), low[..16].as_ptr().cast());
-            // Coefficient i is the top i bits of word i − 1, then the low 15 − i bits of word i.
-            let powers = _mm256_broadcastsi128_si256(_mm_setr_epi16(1, 2, 4, 8, 16, 32, 64, 128));
-            let first = _mm256_mulhi_epu16(_mm256_slli_si256::<2>(rows), powers);
-            let rest = _mm256_mullo_epi16(rows, powers);
-            _mm256_and_si256(_mm256_or_si256(first, rest), _mm256_set1_epi16(0x7fff))
-        }
-    }
-
-    /// Transposes the 8 × 8 words in each half, by three perfect shuffles.
-    #[inline(always)]
-    fn transpose(self, mut rows: [__m256i; 8]) -> [__m256i; 8] {
-        for _ in 0..3 {
-            let old = rows;
-            for i in 0..4 {
-                // SAFETY: `self` proves that the CPU has AVX2.
-                unsafe {
-                    rows[2 * i] = _mm256_unpacklo_epi16(old[i], old[i + 4]);
-                    rows[2 * i + 1] = _mm256_unpackhi_epi16(old[i], old[i + 4]);
-                }
-            }
-        }
-        rows
     }
 
     /// Adds both halves of `left` to columns 0 to 3, and both of `right` to columns 4 to 7.
@@ -98,6 +71,7 @@ const fn word_index(word: i16) -> i16 {
 impl Lanes for Avx2 {
     const NAME: &'static str = "avx2";
     const WIDTH: usize = 16;
+    const PAIRED: bool = true;
     type Words = __m256i;
     type Sums = __m256i;
 
@@ -167,25 +141,29 @@ impl Lanes for Avx2 {
     }
 
     #[inline(always)]
-    fn unpack_some(self, packed: &Packed, columns: &mut Columns) -> usize {
-        for block in 0..N / 16 {
-            let bytes = &packed.as_flattened()[16 * block * PACKED_ROW_LEN..];
-            let mut rows = [self.zero(); 8];
-            for (i, row) in rows.iter_mut().enumerate() {
-                let [low, high] = [i * PACKED_ROW_LEN, (i + 8) * PACKED_ROW_LEN];
-                *row = self.unpack_two(&bytes[low..], &bytes[high..]);
-            }
-            for (column, words) in columns.iter_mut().zip(self.transpose(rows)) {
-                // SAFETY: any bits are valid words.
-                column.0.as_chunks_mut().0[block] =
-                    unsafe { transmute::<__m256i, [i16; 16]>(words) };
-            }
-        }
-        N / 16 * 16
+    fn keep_reduced(self, draw: &Draw, kept: &mut Kept) -> usize {
+        expand::keep_reduced(self, draw, kept)
+    }
+
+    #[inline(always)]
+    fn columns(self, rows: &[Row; 16], first: usize) -> [[i16; 16]; 8] {
+        expand::columns(self, rows, first)
+    }
+
+    #[inline(always)]
+    fn stored_form(self, words: [i16; 16]) -> [i16; 16] {
+        expand::paired(self, words)
+    }
+
+    fn product(self, signs: &Signs, packed: &Packed, square: &mut Square) {
+        self.enable(
+            #[inline(always)]
+            || square::product(self, signs, packed, square),
+        );
     }
 
     fn public_keys(self, matrix: &Matrix, keys: &[KeySigns]) -> Vec<Box<Packed>> {
-        let rows = matrix.paired();
+        let rows = super::expand::rows(self, matrix);
         lookup::public_keys::<_, 6>(self, rows, keys).unwrap_or_else(|| {
             driver::one_by_one(self, keys, |signs, sums| pairs::multiply(self, rows, signs, sums))
         })

@@ -1,7 +1,7 @@
 //! AVX-512: `vpdpwssd` for one key, `vpermw` tables for many.
 //!
 //! The kernel is written over a few [`Instructions`], so that tests on a CPU without AVX-512 can
-//! run the same source on a model of them. What is a single row wide is left to AVX2.
+//! run the same source on a model of them. All but the product with A is left to AVX2.
 
 #[cfg(test)]
 mod model;
@@ -13,10 +13,11 @@ use std::sync::LazyLock;
 use super::KeySigns;
 use super::avx2::Avx2;
 use super::driver::{self, Lanes, RowSums};
+use super::expand::{self, Draw, Kept};
 use super::lookup::{self, Line, Lookup};
-use crate::matrix::{Columns, Matrix};
+use crate::matrix::{Matrix, Row};
 use crate::packing::{Packed, PackedRow};
-use crate::params::Q;
+use crate::params::{Q, Signs, Square};
 
 #[derive(Clone, Copy)]
 pub(super) struct Avx512<I> {
@@ -96,12 +97,21 @@ impl<I: Instructions> Lanes for Avx512<I> {
     }
 
     #[inline(always)]
-    fn unpack_some(self, packed: &Packed, columns: &mut Columns) -> usize {
-        self.avx2.unpack_some(packed, columns)
+    fn keep_reduced(self, draw: &Draw, kept: &mut Kept) -> usize {
+        self.avx2.keep_reduced(draw, kept)
+    }
+
+    #[inline(always)]
+    fn columns(self, rows: &[Row; 16], first: usize) -> [[i16; 16]; 8] {
+        self.avx2.columns(rows, first)
+    }
+
+    fn product(self, signs: &Signs, packed: &Packed, square: &mut Square) {
+        self.avx2.product(signs, packed, square);
     }
 
     fn public_keys(self, matrix: &Matrix, keys: &[KeySigns]) -> Vec<Box<Packed>> {
-        let rows = matrix.plain();
+        let rows = expand::rows(self, matrix);
         lookup::public_keys::<_, 12>(self, rows, keys)
             .unwrap_or_else(|| driver::by_multiplying(self, rows, keys))
     }
