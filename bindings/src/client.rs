@@ -1,7 +1,7 @@
-use kwaay_client::Error;
+use kwaay_client::{Error, Name};
 
 use crate::error::Result;
-use crate::inbox::Inbox;
+
 use crate::records::each;
 use crate::runtime::Runtime;
 use crate::{Contact, Device, Event, Message, Outgoing, Pools, Settings, Status};
@@ -10,7 +10,7 @@ use crate::{Contact, Device, Event, Message, Outgoing, Pools, Settings, Status};
 /// calls, so other clients and processes can use the same folder.
 #[derive(uniffi::Object)]
 pub struct Client {
-    inbox: Inbox,
+    inner: kwaay_client::Client,
     runtime: Runtime,
 }
 
@@ -40,17 +40,17 @@ impl Client {
 
     /// Its account.
     pub fn name(&self) -> String {
-        self.inbox.client.name().to_string()
+        self.inner.name().to_string()
     }
 
     /// Its number in the account.
     pub fn device(&self) -> u32 {
-        self.inbox.client.address().device
+        self.inner.address().device
     }
 
     /// What a joining device shows, to be linked by one that the account already has.
     pub fn link_code(&self) -> String {
-        self.inbox.client.link_code().to_string()
+        self.inner.link_code().to_string()
     }
 
     /// Sends up to 1 MiB to every device of the account `to`. An error means that nothing was
@@ -81,7 +81,8 @@ impl Client {
     /// The oldest unread messages in the store, up to about 1,000 or 4 MiB. They come again until
     /// they are marked read.
     pub async fn unread(&self) -> Result<Vec<Message>> {
-        self.with_inbox(|inbox| async move { inbox.unread().await }).await
+        // Not `unread`, whose lock a garbage collector might hold for ever.
+        self.with(|client| async move { client.peek().await }).await.map(|page| each(&page))
     }
 
     /// Syncs, and then gives the oldest unread messages.
@@ -90,10 +91,13 @@ impl Client {
         self.unread().await
     }
 
-    /// Erases messages that the app has shown or saved. One that is marked ahead of older ones is
-    /// hidden at once, and erased when they are marked too.
+    /// Erases messages that the app has shown or saved, in any order.
     pub async fn mark_read(&self, messages: Vec<Message>) -> Result<()> {
-        self.with_inbox(|inbox| async move { inbox.mark_read(messages).await }).await
+        let key = |message: Message| {
+            Ok((message.sender.parse::<Name>()?.device(message.device), message.id.parse()?))
+        };
+        let keys = messages.into_iter().map(key).collect::<Result<_, Error>>()?;
+        self.with(|client| async move { client.mark_read(keys).await }).await
     }
 
     /// Returns when there may be something to receive, or after 25 seconds.
@@ -182,26 +186,16 @@ impl Client {
         opening: impl Future<Output = Result<kwaay_client::Client, Error>> + Send + 'static,
     ) -> Result<Self> {
         let runtime = Runtime::of_this_process()?;
-        Ok(Self { inbox: Inbox::new(runtime.run(opening).await?), runtime })
+        Ok(Self { inner: runtime.run(opening).await?, runtime })
     }
 
-    async fn with<T: Send + 'static, F>(
+    pub(crate) async fn with<T: Send + 'static, F>(
         &self,
         call: impl FnOnce(kwaay_client::Client) -> F,
     ) -> Result<T>
     where
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        self.with_inbox(|inbox| call(inbox.client)).await
-    }
-
-    pub(crate) async fn with_inbox<T: Send + 'static, F>(
-        &self,
-        call: impl FnOnce(Inbox) -> F,
-    ) -> Result<T>
-    where
-        F: Future<Output = Result<T, Error>> + Send + 'static,
-    {
-        self.runtime.run(call(self.inbox.clone())).await
+        self.runtime.run(call(self.inner.clone())).await
     }
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 use kwaay_client::Error;
 
 use crate::error::Result;
-use crate::inbox::Inbox;
 use crate::records::each;
 use crate::spendable::lock;
 use crate::{Client, Event, Message};
@@ -42,21 +41,21 @@ impl Follower {
     /// while the server is away.
     pub async fn next(&self) -> Result<Update> {
         let reported = lock(&self.reported).clone();
-        let (update, events) = self.client.with_inbox(|inbox| next(inbox, reported)).await?;
+        let (update, events) = self.client.with(|client| next(client, reported)).await?;
         *lock(&self.reported) = events;
         Ok(update)
     }
 }
 
 async fn next(
-    inbox: Inbox,
+    client: kwaay_client::Client,
     mut reported: Vec<kwaay_client::Event>,
 ) -> Result<(Update, Vec<kwaay_client::Event>), Error> {
-    let (client, mut pause) = (&inbox.client, FIRST_PAUSE);
+    let mut pause = FIRST_PAUSE;
     loop {
         let synced = client.sync().await;
         // What is in the store is handed out even if the sync failed.
-        let (messages, events) = (inbox.unread().await?, client.events().await?);
+        let (messages, events) = (each(&client.peek().await?), client.events().await?);
         let new = each(events.iter().filter(|event| !reported.contains(event)).cloned());
         if !messages.is_empty() || !new.is_empty() {
             return Ok((Update { messages, events: new }, events));

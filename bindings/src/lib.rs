@@ -11,7 +11,7 @@ mod client;
 mod error;
 mod follow;
 mod handshake;
-mod inbox;
+
 mod records;
 mod runtime;
 mod session;

@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kwaay_client::{Client, Error, Message};
+use kwaay_client::{Client, Error, Event, Message};
 use serde_json::json;
 
 use crate::explain::explain;
@@ -19,8 +19,8 @@ const RETRY: (Duration, Duration) = (Duration::from_millis(250), Duration::from_
 pub async fn once(client: &Client, json: bool) -> Result<()> {
     loop {
         let synced = client.sync().await.inspect(report);
-        let printed = print_unread(client, json).await?;
-        if !synced?.more || printed == 0 {
+        print_unread(client, json).await?;
+        if !synced?.more || client.events().await?.contains(&Event::InboxFull) {
             return Ok(());
         }
     }
@@ -52,12 +52,11 @@ pub async fn follow(client: &Client, json: bool, notices: &mut Notices) -> Resul
 }
 
 /// A message counts as read only once it has been flushed.
-async fn print_unread(client: &Client, json: bool) -> Result<usize> {
-    let mut total = 0;
+async fn print_unread(client: &Client, json: bool) -> Result<()> {
     loop {
         let unread = client.unread().await?;
         if unread.is_empty() {
-            return Ok(total);
+            return Ok(());
         }
         let mut printed = 0;
         let outcome = unread.iter().try_for_each(|message| {
@@ -67,7 +66,6 @@ async fn print_unread(client: &Client, json: bool) -> Result<usize> {
         });
         unread.mark_first_read(printed).await?;
         outcome.context("cannot print; the remaining messages stay unread")?;
-        total += printed;
     }
 }
 

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::store::{Clock, Database, Lock, Rng, Store, Tx, blocking};
 use crate::transport::Given;
 use crate::work::{Kind, SHARED_POOL, Work, make_batch};
-use crate::{Client, StoreKey, Transport, trust};
+use crate::{Client, StoreError, StoreKey, Transport, trust};
 
 /// Where a new device looks for its server unless it is told.
 pub const DEFAULT_SERVER: &str = "http://127.0.0.1:8470";
@@ -120,6 +120,12 @@ impl Builder {
         let folder = self.folder.clone();
         let database = blocking(move || Database::open(&folder, false)).await?;
         let client = self.unlock(database, None).await?;
+        // A device that waits to be linked is confirmed by its first sync, any other by `register`.
+        let sql = "SELECT registered FROM device";
+        let registered: bool = client.store.transact(|tx| tx.value(sql, ())).await?;
+        if client.address().device == 1 && !registered {
+            return Err(StoreError::Missing(self.folder).into());
+        }
         self.remember_server(&client).await?;
         Ok(client)
     }

@@ -41,13 +41,14 @@ mod trust;
 mod work;
 
 pub use builder::{Builder, DEFAULT_SERVER, MAX_POOL};
+pub use bytes::Bytes;
 pub use client::{Client, Device, Event, Pools, Status, Unread};
 pub use contact::Contact;
 pub use error::{Error, StoreError};
 pub use kwaay_core::{
     AccountCode, Address, Kernel, LinkCode, Name, NameError, SafetyNumber, Suite, Threads, Time,
 };
-pub use kwaay_proto::MAX_BODY;
+pub use kwaay_proto::{Answer, MAX_BODY};
 pub use message::{Message, MessageId, Outgoing, State};
 pub use store::StoreKey;
 pub use transport::{Answering, Token, Transport, TransportError, connect};

@@ -1,6 +1,7 @@
 //! The life of an outgoing message: queued, sent, and then delivered, unconfirmed or failed.
 
 use kwaay_core::{Address, Name, Roster, Time};
+use kwaay_proto::Stored;
 
 use crate::error::{Error, Result};
 use crate::store::{Parsed, Sealed, Tx};
@@ -31,8 +32,10 @@ pub(crate) fn queue(tx: &mut Tx<'_>, id: &MessageId, to: &Name, body: &[u8]) -> 
     tx.run("INSERT INTO bodies VALUES (?, ?)", (message, body))?;
     for account in [to, &tx.address.account] {
         match trust::pinned(tx, account)? {
-            Some(roster) => address_to(tx, &[message], &roster)?,
-            None => trust::doubt(tx, account)?,
+            Some(roster) if roster.suite() == tx.party.suite() => {
+                address_to(tx, &[message], &roster)?
+            }
+            _ => trust::doubt(tx, account)?,
         }
     }
     Ok(message)
@@ -85,10 +88,10 @@ pub(crate) fn posted(tx: &Tx<'_>, peer: &Address, envelope: i64) -> Result<()> {
 }
 
 /// `peer` has sent a receipt. A late one still counts.
-pub(crate) fn confirmed(tx: &Tx<'_>, peer: &Address, id: &str) -> Result<()> {
-    let sql = "UPDATE deliveries SET state = 'delivered'
-               WHERE message = (SELECT seq FROM messages WHERE id = ?) AND peer = ? RETURNING message";
-    match tx.row(sql, (id, peer.to_string()))? {
+pub(crate) fn confirmed(tx: &Tx<'_>, peer: &Address, text: &Stored) -> Result<()> {
+    let sql = "UPDATE deliveries SET state = 'delivered' WHERE peer = ? AND message =
+               (SELECT seq FROM messages WHERE id = ? AND sent_at = ?) RETURNING message";
+    match tx.row(sql, (peer.to_string(), &text.id, text.sent_at))? {
         Some((message,)) => arrived(tx, message, &peer.account),
         None => Ok(()),
     }
@@ -98,6 +101,11 @@ pub(crate) fn confirmed(tx: &Tx<'_>, peer: &Address, id: &str) -> Result<()> {
 pub(crate) fn arrived(tx: &Tx<'_>, message: i64, account: &Name) -> Result<()> {
     let sql = "UPDATE messages SET state = 'delivered', cause = NULL WHERE seq = ? AND account = ?";
     tx.run(sql, (message, account.as_str()))?;
+    close_if_done(tx, message)
+}
+
+/// Erases the body of a delivered message once no device waits for it.
+pub(crate) fn close_if_done(tx: &Tx<'_>, message: i64) -> Result<()> {
     tx.run(
         "UPDATE messages SET open = 0 WHERE seq = ?1 AND state = 'delivered' AND NOT EXISTS
          (SELECT 1 FROM deliveries WHERE message = ?1 AND state IN ('queued', 'sent'))",

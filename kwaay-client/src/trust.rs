@@ -1,12 +1,14 @@
 //! Whose identity is whose. The first roster seen for an account is pinned. After that a device
 //! counts only if a pinned one has linked it, and anything else waits for the app's word.
 
-use kwaay_core::{Address, Fingerprint, Identity, Name, Roster, Verdict};
+use kwaay_core::{Address, Fingerprint, Identity, Name, Roster, RosterError, Verdict};
 use kwaay_proto as proto;
 
 use crate::error::{Error, Result};
 use crate::store::{Parsed, Tx};
 use crate::{StoreError, outbox};
+
+const CACHED_ROSTERS: usize = 32;
 
 /// What the pinned roster says of an identity at an address.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,7 +33,18 @@ impl Standing {
 }
 
 pub(crate) fn pinned(tx: &Tx<'_>, account: &Name) -> Result<Option<Roster>> {
-    roster(tx, "SELECT roster FROM contacts WHERE account = ? AND roster IS NOT NULL", account)
+    // A page of envelopes asks again and again, and a long roster is slow to read.
+    if let Some(cached) = tx.rosters.borrow().get(account) {
+        return Ok(Some(cached.clone()));
+    }
+    let sql = "SELECT roster FROM contacts WHERE account = ? AND roster IS NOT NULL";
+    let pinned = roster(tx, sql, account)?;
+    let mut cache = tx.rosters.borrow_mut();
+    if cache.len() == CACHED_ROSTERS {
+        cache.clear();
+    }
+    cache.extend(pinned.clone().map(|roster| (account.clone(), roster)));
+    Ok(pinned)
 }
 
 /// The changed identity that waits to be accepted.
@@ -83,17 +96,13 @@ pub(crate) fn judge(tx: &Tx<'_>, sender: &Address, identity: &Identity) -> Resul
 
 /// Takes in the server's word on an account: its roster, or `None` if there is no such account.
 pub(crate) fn learn(tx: &Tx<'_>, account: &Name, offered: Option<&proto::Roster>) -> Result<()> {
-    let bad = |error| Error::BadAnswer(format!("the devices of {account}: {error}"));
     match offered {
         Some(offered) => {
-            let first = proto::Roster { first: offered.first.clone(), statements: Vec::new() };
-            let known = match pinned(tx, account)? {
-                Some(pinned) => pinned,
-                None => Roster::verify(account, &first).map_err(bad)?,
-            };
-            match known.reconcile(offered).map_err(bad)? {
+            let known = pinned(tx, account)?.map_or_else(|| first_device(account, offered), Ok)?;
+            match known.reconcile(offered).map_err(|error| bad_roster(account, error))? {
                 Verdict::Trusted(roster) => pin(tx, &roster)?,
-                Verdict::Changed(roster) => propose(tx, &roster)?,
+                Verdict::Changed(roster) if *account != tx.address.account => propose(tx, &roster)?,
+                Verdict::Changed(roster) => renew_own(tx, &known, &roster)?,
             }
         }
         None => stop_sending(tx, account, &Error::UnknownAccount(account.clone()))?,
@@ -102,17 +111,39 @@ pub(crate) fn learn(tx: &Tx<'_>, account: &Name, offered: Option<&proto::Roster>
     question_held(tx, account)
 }
 
+/// An offered roster without its links and removals.
+pub(crate) fn first_device(account: &Name, offered: &proto::Roster) -> Result<Roster> {
+    let first = proto::Roster { first: offered.first.clone(), statements: Vec::new() };
+    Roster::verify(account, &first).map_err(|error| bad_roster(account, error))
+}
+
+fn bad_roster(account: &Name, error: RosterError) -> Error {
+    Error::BadAnswer(format!("the devices of {account}: {error}"))
+}
+
+/// This account gets a copy of all that is sent, so a stranger in it is never up for acceptance. It
+/// can start anew only from one of its devices, which has registered again.
+fn renew_own(tx: &Tx<'_>, known: &Roster, offered: &Roster) -> Result<()> {
+    let first = first_device(known.account(), offered.as_proto())?;
+    if first.devices().all(|(number, identity)| known.identity(number) == Some(identity)) {
+        return pin(tx, offered);
+    }
+    drop_held(tx, known.account())?;
+    Err(bad_roster(known.account(), RosterError::Unendorsed))
+}
+
 /// Pins the changed identity, on the app's word.
 pub(crate) fn accept(tx: &Tx<'_>, roster: &Roster) -> Result<()> {
-    let account = roster.account();
-    tx.run("UPDATE contacts SET proposed = NULL WHERE account = ?", (account.as_str(),))?;
     pin(tx, roster)?;
     // What is still held may be from a device that was linked in the meantime.
-    doubt(tx, account)
+    doubt(tx, roster.account())
 }
 
 /// Makes an identity change of held messages that the server's roster did not explain.
 fn question_held(tx: &Tx<'_>, account: &Name) -> Result<()> {
+    if *account == tx.address.account {
+        return drop_held(tx, account);
+    }
     let Some((device, identity)) = held_identities(tx, account)?.pop() else {
         return Ok(());
     };
@@ -129,6 +160,7 @@ fn propose(tx: &Tx<'_>, roster: &Roster) -> Result<()> {
 pub(crate) fn pin(tx: &Tx<'_>, roster: &Roster) -> Result<()> {
     let account = roster.account();
     let before = pinned(tx, account)?;
+    tx.rosters.borrow_mut().remove(account);
     tx.run(
         "INSERT INTO contacts (account, roster) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET roster = ?2",
         (account.as_str(), roster.export()),
@@ -141,9 +173,15 @@ pub(crate) fn pin(tx: &Tx<'_>, roster: &Roster) -> Result<()> {
         if let Some(old) = old.filter(|&old| Some(old) != now) {
             forget_identity(tx, &peer, old)?;
         }
-        if now.is_none() {
+        // A device that was never pinned may yet turn out to be linked.
+        if now.is_none() && old.is_some() {
             drop_device(tx, &peer)?;
         }
+    }
+    let is_pinned =
+        |change: Roster| change.devices().all(|(n, new)| roster.identity(n) == Some(new));
+    if proposed(tx, account)?.is_some_and(is_pinned) {
+        tx.run("UPDATE contacts SET proposed = NULL WHERE account = ?", (account.as_str(),))?;
     }
     outbox::fan_out(tx, roster)?;
     release_held(tx, roster)
@@ -162,8 +200,12 @@ fn forget_identity(tx: &Tx<'_>, peer: &Address, identity: &Identity) -> Result<(
 
 /// Drops all that waits to go to a device.
 pub(crate) fn drop_device(tx: &Tx<'_>, peer: &Address) -> Result<()> {
+    let sql = "DELETE FROM deliveries WHERE peer = ? AND state IN ('queued', 'sent')
+               RETURNING message";
+    for message in tx.column(sql, (peer.to_string(),))? {
+        outbox::close_if_done(tx, message)?;
+    }
     for sql in [
-        "DELETE FROM deliveries WHERE peer = ? AND state IN ('queued', 'sent')",
         "DELETE FROM envelopes WHERE peer = ?",
         "DELETE FROM receipts WHERE peer = ?",
         "DELETE FROM resets WHERE peer = ?",
@@ -195,9 +237,9 @@ fn release_held(tx: &Tx<'_>, roster: &Roster) -> Result<()> {
         match Standing::of(Some(roster), device, identity.fingerprint()) {
             Standing::Trusted => {
                 let sql = "UPDATE inbox SET held = NULL
-                           WHERE account = ? AND device = ? AND held = ? RETURNING id";
-                for id in tx.column::<String>(sql, held)? {
-                    owe_receipt(tx, &account.device(device), &id)?;
+                           WHERE account = ? AND device = ? AND held = ? RETURNING id, sent_at";
+                for (id, sent_at) in tx.rows::<(String, _)>(sql, held)? {
+                    owe_receipt(tx, &account.device(device), &id, sent_at)?;
                 }
             }
             Standing::Removed => {
@@ -219,7 +261,13 @@ pub(crate) fn drop_held(tx: &Tx<'_>, account: &Name) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn owe_receipt(tx: &Tx<'_>, peer: &Address, id: &str) -> Result<()> {
-    tx.run("INSERT OR IGNORE INTO receipts VALUES (?, ?, ?)", (peer.to_string(), id, tx.now))
-        .map(drop)
+/// Drops the pinned identity, and all that hangs from it.
+pub(crate) fn forget(tx: &Tx<'_>, account: &Name) -> Result<()> {
+    tx.rosters.borrow_mut().remove(account);
+    tx.run("DELETE FROM contacts WHERE account = ?", (account.as_str(),)).map(drop)
+}
+
+pub(crate) fn owe_receipt(tx: &Tx<'_>, peer: &Address, id: &str, sent_at: i64) -> Result<()> {
+    let sql = "INSERT OR IGNORE INTO receipts VALUES (?, ?, ?, ?)";
+    tx.run(sql, (peer.to_string(), id, sent_at, tx.now)).map(drop)
 }

@@ -49,11 +49,11 @@ impl Puppet {
     }
 
     /// Uses up a one-time prekey of `victim` or spoils a batch, with a handshake that passes every
-    /// public check and whose ciphertexts are noise. The server may refuse.
-    pub async fn spoil(&mut self, victim: &Address, now: Time) -> Result<()> {
+    /// public check and whose ciphertexts are noise. Gives the prekey's id, unless the server refuses.
+    pub async fn spoil(&mut self, victim: &Address, now: Time) -> Result<PrekeyId> {
         let (_, recipient) = self.look_up(victim).await?;
         let prekey = self.claim(&recipient).await?;
-        self.spoil_prekey(recipient, prekey.id(), now).await
+        self.spoil_prekey(recipient, prekey.id(), now).await.map(|()| *prekey.id())
     }
 
     /// The same for a prekey that it has not claimed.

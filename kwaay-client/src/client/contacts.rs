@@ -73,7 +73,7 @@ impl Client {
     pub async fn forget(&self, name: &str) -> Result<()> {
         self.decide(name, |tx, name| {
             part_with(tx, name, &Error::Forgotten(name.clone()))?;
-            tx.run("DELETE FROM contacts WHERE account = ?", (name.as_str(),)).map(drop)
+            trust::forget(tx, name)
         })
         .await
     }

@@ -1,5 +1,5 @@
 use kwaay_core::{Identity, LinkCode, Roster, RosterError, Verdict};
-use kwaay_proto::{DeleteAccount, Joining, Link};
+use kwaay_proto::{DeleteAccount, Joining, Link, Statement};
 
 use crate::error::{Error, Result};
 use crate::work::Work;
@@ -67,12 +67,14 @@ impl Client {
             trust::pinned(tx, &name)?.ok_or(RosterError::Unendorsed.into())
         };
         let pinned = work.transact(learn).await?;
-        // A server that went back to a backup gets the statements that it has lost.
-        for statement in pinned.as_proto().statements.iter().skip(theirs.statements() as usize) {
-            match work.call(Link { statement: Some(statement.clone()) }).await {
-                Err(Error::Refused(_)) => break,
-                result => result.and_then(|_| Ok(theirs.append(statement)?))?,
-            }
+        // A server that went back to a backup gets what it has lost, up to the last removal.
+        // Contacts refuse a chain without that. A later link is simply made again.
+        let statements = &pinned.as_proto().statements;
+        let is_removal = |s: &Statement| s.device.as_ref().is_some_and(|d| d.identity.is_empty());
+        let needed = statements.iter().rposition(is_removal).map_or(0, |last| last + 1);
+        for statement in statements[..needed].iter().skip(theirs.statements() as usize) {
+            theirs.append(statement)?;
+            work.call(Link { statement: Some(statement.clone()), replay: true }).await?;
         }
         Ok(theirs)
     }
@@ -88,7 +90,9 @@ impl Client {
         roster.append(&statement)?;
         // The signature leaves only if contacts who pinned what this device has would accept it.
         let name = self.name().clone();
-        let pinned = work.transact(move |tx| trust::pinned(tx, &name)).await?;
+        // In doubt until the next look-up, in case the answer is lost.
+        let pinned =
+            work.transact(move |tx| trust::doubt(tx, &name).and(trust::pinned(tx, &name))).await?;
         match pinned.map(|pinned| pinned.reconcile(roster.as_proto())).transpose()? {
             Some(Verdict::Trusted(next)) if next.as_proto() == roster.as_proto() => {}
             _ => {
@@ -97,7 +101,7 @@ impl Client {
                 ));
             }
         }
-        work.call(Link { statement: Some(statement) }).await?;
+        work.call(Link { statement: Some(statement), replay: false }).await?;
         work.transact(move |tx| trust::pin(tx, &roster)).await
     }
 }

@@ -2,14 +2,14 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kwaay_core::Time;
+use kwaay_core::{Address, Time};
 use kwaay_proto::Wait;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::error::{Error, Result};
 use crate::store::{Lock, Parsed, Sealed, Store, Tx};
 use crate::work::{exchange, has_due_work};
-use crate::{Client, Message};
+use crate::{Client, Message, MessageId};
 
 /// The most bytes of stored messages in one [`Unread`].
 const PAGE_BYTES: usize = 4 << 20;
@@ -28,7 +28,8 @@ pub struct Unread {
     messages: Vec<Message>,
     rows: Vec<i64>,
     store: Arc<Store>,
-    locks: (Lock, OwnedMutexGuard<()>),
+    lock: Lock,
+    _reading: OwnedMutexGuard<()>,
 }
 
 impl Unread {
@@ -39,13 +40,13 @@ impl Unread {
 
     /// Erases only the first `count`.
     pub async fn mark_first_read(self, count: usize) -> Result<()> {
-        let Self { rows, store, locks, .. } = self;
+        let Self { rows, store, lock, .. } = self;
         let erase = move |tx: &mut Tx<'_>| {
             for row in rows.into_iter().take(count) {
                 tx.run("DELETE FROM inbox WHERE seq = ?", (row,))?;
             }
-            // Handed back, so that they are held until after the commit.
-            Ok(locks)
+            // Handed back, so that it is held until after the commit.
+            Ok(lock)
         };
         store.transact(erase).await.map(drop)
     }
@@ -76,9 +77,28 @@ impl Client {
     /// marking them read, until there are none.
     pub async fn unread(&self) -> Result<Unread> {
         let reading = Arc::clone(&self.reading).try_lock_owned().or(Err(Error::AlreadyReading))?;
-        let locks = (Lock::take(&self.store.folder, "read.lock").await?, reading);
+        let lock = Lock::take(&self.store.folder, "read.lock").await?;
         let (rows, messages) = self.store.transact(|tx| page(tx)).await?.into_iter().unzip();
-        Ok(Unread { messages, rows, store: Arc::clone(&self.store), locks })
+        Ok(Unread { messages, rows, store: Arc::clone(&self.store), lock, _reading: reading })
+    }
+
+    /// The same messages as [`Client::unread`] with no lock, for an app that handles them at its
+    /// own pace and in any order. Two processes that do this may both get a message.
+    pub async fn peek(&self) -> Result<Vec<Message>> {
+        Ok(self.store.transact(|tx| page(tx)).await?.into_iter().map(|(_, m)| m).collect())
+    }
+
+    /// Erases unread messages, each named by the device that sent it and its id. Those that are
+    /// gone already are passed over.
+    pub async fn mark_read(&self, messages: Vec<(Address, MessageId)>) -> Result<()> {
+        let sql = "DELETE FROM inbox WHERE seq = (SELECT seq FROM inbox
+                   WHERE account = ? AND device = ? AND id = ? AND held IS NULL ORDER BY seq)";
+        let erase = move |tx: &mut Tx<'_>| {
+            messages.iter().try_for_each(|(from, id)| {
+                tx.run(sql, (from.account.as_str(), from.device, id.as_str())).map(drop)
+            })
+        };
+        self.store.transact(erase).await
     }
 
     /// Returns when there may be something to do, or after 25 seconds: then call

@@ -1,4 +1,4 @@
-use kwaay_core::{Name, Roster};
+use kwaay_core::Name;
 use kwaay_proto::{MAX_BODY, Text};
 
 use crate::error::{Error, Result};
@@ -73,8 +73,7 @@ impl Client {
     async fn introduce(&self, to: &Name) -> Result<()> {
         let work = Work::begin(self).await?;
         let offered = work.roster_of(to).await?.ok_or_else(|| Error::UnknownAccount(to.clone()))?;
-        let first = kwaay_proto::Roster { first: offered.first.clone(), statements: Vec::new() };
-        let (ours, theirs) = (self.suite(), Roster::verify(to, &first)?.suite());
+        let (ours, theirs) = (self.suite(), trust::first_device(to, &offered)?.suite());
         if ours != theirs {
             return Err(Error::SuiteMismatch { contact: to.clone(), ours, theirs });
         }

@@ -92,8 +92,8 @@ impl fmt::Debug for StoreKey {
 /// Seals values as `length ‖ ciphertext ‖ zeros ‖ salt`, each under a key derived from its salt.
 ///
 /// `secure_delete` misses the copies of a row that SQLite leaves behind when it rebalances a tree.
-/// But the tail of a row that is longer than a page lies in overflow pages, which are never copied
-/// and are zeroed when freed. The padding puts the salt there, and without the salt any leftover
+/// But the tail of a row that is longer than a page lies in overflow pages, which are not
+/// rebalanced, and are zeroed or cut off the file when freed. The padding puts the salt there, and without the salt any leftover
 /// is noise, even to someone with the store's key.
 pub(super) struct Cipher(Secret<32>);
 

@@ -174,7 +174,15 @@ impl Store {
             let (connection, rng) = &mut *guard;
             let sql = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let Self { cipher, party, address, .. } = &*store;
-            let mut tx = Tx { sql, cipher, party, address, rng, now: store.now() };
+            let mut tx = Tx {
+                sql,
+                cipher,
+                party,
+                address,
+                rng,
+                now: store.now(),
+                rosters: Default::default(),
+            };
             let value = body(&mut tx)?;
             tx.sql.commit()?;
             Ok(value)

@@ -153,6 +153,7 @@ CREATE TABLE envelopes (
     bytes BLOB NOT NULL
 ) STRICT;
 CREATE INDEX envelopes_by_peer ON envelopes (peer, post_at);
+CREATE INDEX envelopes_resets ON envelopes (peer, id) WHERE session IS NULL;
 CREATE INDEX envelopes_due ON envelopes (post_at, peer);
 CREATE INDEX envelopes_by_age ON envelopes (expires) WHERE expires IS NOT NULL;
 
@@ -161,8 +162,9 @@ CREATE INDEX envelopes_by_age ON envelopes (expires) WHERE expires IS NOT NULL;
 CREATE TABLE receipts (
     peer TEXT NOT NULL REFERENCES peers ON DELETE CASCADE,
     id TEXT NOT NULL,
+    sent_at INTEGER NOT NULL,
     owed_at INTEGER NOT NULL,
-    UNIQUE (peer, id)
+    UNIQUE (peer, id, sent_at)
 ) STRICT;
 
 CREATE TABLE resets (
@@ -224,10 +226,11 @@ CREATE INDEX inbox_held ON inbox (account) WHERE held IS NOT NULL;
 CREATE TABLE seen (
     digest BLOB PRIMARY KEY,
     seen_at INTEGER NOT NULL,
-    -- For a message: a digest of its sender, id and time; its sender's fingerprint; its id.
+    -- For a message: a digest of its sender, id and time; its sender's fingerprint; its id and time.
     message BLOB,
     fingerprint BLOB,
-    id TEXT
+    id TEXT,
+    sent_at INTEGER
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX seen_by_age ON seen (seen_at);
 CREATE INDEX seen_messages ON seen (message) WHERE message IS NOT NULL;

@@ -1,6 +1,8 @@
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::str::FromStr;
 
-use kwaay_core::{Address, Party, Time};
+use kwaay_core::{Address, Name, Party, Roster, Time};
 use rand::RngExt;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{OptionalExtension, Params, Row, Transaction};
@@ -20,6 +22,8 @@ pub(crate) struct Tx<'a> {
     pub rng: &'a mut Rng,
     /// Seconds since 1970.
     pub now: i64,
+    /// Pinned rosters that this transaction has read.
+    pub rosters: RefCell<HashMap<Name, Roster>>,
 }
 
 /// What a sealed value is. One kind cannot be passed off as another.

@@ -141,7 +141,11 @@ fn decapsulate(
     tx: &mut Tx<'_>,
     Frozen { prekey, batch, envelopes }: Frozen,
 ) -> Result<OpenedBatch> {
-    tracing::debug!(prekey = hex::encode(prekey.id), input = describe(&batch), "opening a prekey");
+    tracing::debug!(
+        prekey = hex::encode(prekey.id),
+        input = describe(tx, &prekey.id).ok(),
+        "opening a prekey"
+    );
     let secret: Vec<u8> =
         tx.value("DELETE FROM prekeys WHERE id = ? RETURNING secret", (prekey.id,))?;
     let secret = ReceiverPrekeySecret::import(&tx.unseal(Sealed::Prekey, &secret)?)?;
@@ -157,7 +161,10 @@ fn decapsulate(
 }
 
 /// A digest of the batch's public input, with which a log can show that no secret met two.
-fn describe(batch: &Batch) -> String {
-    let ids: Vec<_> = batch.entries().iter().map(|entry| &entry.sender_prekey().id()[..]).collect();
-    hex::encode(DOMAIN.digest("batch", &ids))
+fn describe(tx: &Tx<'_>, prekey: &PrekeyId) -> Result<String> {
+    let sql = "SELECT bytes FROM handshakes WHERE prekey = ? ORDER BY envelope";
+    let handshakes: Vec<Vec<u8>> = tx.column(sql, (prekey,))?;
+    Ok(hex::encode(
+        DOMAIN.digest("batch", &handshakes.iter().map(Vec::as_slice).collect::<Vec<_>>()),
+    ))
 }

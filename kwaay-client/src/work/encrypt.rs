@@ -6,8 +6,8 @@ use std::mem;
 use kwaay_core::{Address, Identity, Session, SessionId, VerifiedPrekey};
 use kwaay_proto::envelope::Content;
 use kwaay_proto::{
-    Ciphertext, ENVELOPE_VERSION, Envelope, MAX_PAGE_BYTES, MAX_PAGE_ITEMS, Payload, Receipt, Text,
-    payload,
+    Ciphertext, ENVELOPE_VERSION, Envelope, MAX_PAGE_BYTES, MAX_PAGE_ITEMS, Payload, Receipt,
+    Stored, Text, payload,
 };
 use prost::Message;
 
@@ -79,10 +79,11 @@ fn plaintexts(tx: &Tx<'_>, peer: &Address) -> Result<Vec<(Option<i64>, payload::
     }
     let sql =
         "DELETE FROM receipts WHERE rowid IN (SELECT rowid FROM receipts WHERE peer = ? LIMIT ?)
-               RETURNING id";
-    let ids = tx.column(sql, params)?;
-    if !ids.is_empty() {
-        plaintexts.push((None, payload::Content::Receipt(Receipt { ids })));
+               RETURNING id, sent_at";
+    let stored = tx.rows(sql, params)?.into_iter().map(|(id, sent_at)| Stored { id, sent_at });
+    let texts: Vec<_> = stored.collect();
+    if !texts.is_empty() {
+        plaintexts.push((None, payload::Content::Receipt(Receipt { texts })));
     }
     Ok(plaintexts)
 }

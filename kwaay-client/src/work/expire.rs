@@ -16,10 +16,11 @@ const MAILBOX: i64 = 30 * DAY;
 /// that one is lost, progress needs another.
 const RESERVATION: i64 = DAY;
 
-pub(super) fn expire(tx: &mut Tx<'_>) -> Result<()> {
-    for message in
-        tx.column("SELECT seq FROM messages WHERE open = 1 AND expires <= ?", (tx.now,))?
-    {
+/// With `unfetched` mail a receipt may be waiting, so messages get longer. Not much: a copy that
+/// is posted too late would no longer be known as a duplicate.
+pub(super) fn expire(tx: &Tx<'_>, unfetched: bool) -> Result<()> {
+    let due = tx.now - if unfetched { PATIENCE / 2 } else { 0 };
+    for message in tx.column("SELECT seq FROM messages WHERE open = 1 AND expires <= ?", (due,))? {
         outbox::end(tx, message, State::Unconfirmed, None)?;
     }
     let after = |sql, seconds: i64| tx.run(sql, (tx.now + seconds,)).map(drop);

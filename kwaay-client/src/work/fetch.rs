@@ -11,13 +11,18 @@ use crate::error::Result;
 use crate::store::{DOMAIN, Tx};
 use crate::trust;
 
+/// A sync stops fetching after this many pages, so that a flood of mail cannot keep it from sending.
+const PAGES: usize = 16;
+
 impl Work<'_> {
-    /// Fetches until the mailbox is empty or the inbox is full.
+    /// Fetches until the mailbox is empty, the inbox is full, or enough has come for one sync.
     pub(super) async fn fetch(&mut self) -> Result<()> {
-        let mut room = self.client.inbox_limit - self.transact(|tx| inbox_size(tx)).await?;
+        self.room = self.client.inbox_limit - self.transact(|tx| inbox_size(tx)).await?;
         self.report.more = true;
-        while self.report.more && room > 0 {
-            self.fetch_page(&mut room).await?;
+        for _ in 0..PAGES {
+            if self.report.more && self.room > 0 {
+                self.fetch_page().await?;
+            }
         }
         Ok(())
     }
@@ -25,18 +30,17 @@ impl Work<'_> {
     /// Fetches until all of `wanted` is stored. Those belong to a sealed batch, which would be
     /// opened without them, so they may overfill the inbox once over.
     pub(super) async fn fetch_sealed(&mut self, mut wanted: Vec<LetterId>) -> Result<()> {
-        let mut room = self.client.inbox_limit;
-        while !wanted.is_empty() && room > 0 {
-            let stored = self.fetch_page(&mut room).await?;
+        while !wanted.is_empty() && self.room > -self.client.inbox_limit {
+            let stored = self.fetch_page().await?;
             wanted.retain(|id| self.report.more && !stored.contains(id));
         }
         Ok(())
     }
 
-    async fn fetch_page(&mut self, room: &mut i64) -> Result<Vec<LetterId>> {
+    async fn fetch_page(&mut self) -> Result<Vec<LetterId>> {
         let page = self.call(Fetch {}).await?;
         self.report.more = page.more && !page.deliveries.is_empty();
-        *room -= page.encoded_len() as i64;
+        self.room -= page.encoded_len() as i64;
         let ids: Vec<_> =
             page.deliveries.iter().filter_map(|delivery| delivery.id.clone()).collect();
         if !ids.is_empty() {

@@ -153,13 +153,13 @@ fn doubted(tx: &Tx<'_>) -> Result<Vec<Name>> {
 
 fn due(tx: &Tx<'_>) -> Result<Vec<Address>> {
     let sql = "SELECT address FROM (
-                   SELECT peer FROM unencrypted UNION ALL SELECT peer FROM receipts
-                   UNION ALL SELECT peer FROM envelopes WHERE post_at <= ?1
-                   UNION ALL SELECT peer FROM resets CROSS JOIN peers ON address = peer
-                             WHERE resets_until <= ?1 - ?2
+                   SELECT DISTINCT peer FROM unencrypted UNION SELECT DISTINCT peer FROM receipts
+                   UNION SELECT peer FROM envelopes INDEXED BY envelopes_due WHERE post_at <= ?1
+                   UNION SELECT peer FROM resets CROSS JOIN peers ON address = peer
+                         WHERE resets_until <= ?1 - ?2
                ) CROSS JOIN peers ON address = peer CROSS JOIN contacts USING (account)
                WHERE retry_at <= ?1 AND lookup_at IS NULL AND proposed IS NULL AND NOT blocked
-               GROUP BY address";
+               ORDER BY address";
     Ok(tx.column(sql, (tx.now, resets::INTERVAL))?.into_iter().map(|Parsed(peer)| peer).collect())
 }
 

@@ -32,7 +32,7 @@ pub struct Report {
     pub batches: Vec<OpenedBatch>,
     /// How many resets were made, each asking a device to start a session again.
     pub resets: usize,
-    /// Whether mail was left on the server, to be fetched once the inbox has been read.
+    /// Whether mail was left on the server, for a sync after the inbox has been read.
     pub more: bool,
 }
 
@@ -54,6 +54,8 @@ pub(crate) struct Work<'a> {
     lock: Arc<Lock>,
     /// The stored count of spent prekeys, which only the lock's holder changes.
     spent: AtomicI64,
+    /// How many more bytes the inbox has room for.
+    room: i64,
     report: Report,
 }
 
@@ -65,7 +67,8 @@ impl<'a> Work<'a> {
     }
 
     pub async fn with_lock(client: &'a Client, lock: Arc<Lock>) -> Result<Self> {
-        let work = Self { client, lock, spent: AtomicI64::new(0), report: Report::default() };
+        let work =
+            Self { client, lock, spent: AtomicI64::new(0), room: 0, report: Report::default() };
         work.transact(|_| Ok(())).await?;
         Ok(work)
     }
@@ -90,7 +93,8 @@ impl<'a> Work<'a> {
         self.fetch().await?;
         self.open_batches(&mut offer).await?;
         // After the fetch, so that a receipt in the mailbox still counts.
-        self.transact(expire::expire).await?;
+        let unfetched = self.report.more;
+        self.transact(move |tx| expire::expire(tx, unfetched)).await?;
         self.flush().await?;
         self.refill(&mut offer).await?;
         Ok(std::mem::take(&mut self.report))

@@ -1,7 +1,7 @@
 //! Opening stored envelopes, in the order in which each sender posted them. A session's new state,
 //! the plaintext, and the receipt or reset that is owed all commit together.
 
-use kwaay_core::{Address, Fingerprint, Identity, Name, SessionId};
+use kwaay_core::{Address, Identity, Name, SessionId};
 use kwaay_primitives::Digest;
 use kwaay_proto::payload::Content;
 use kwaay_proto::{MAX_PAGE_BYTES, MAX_PAGE_ITEMS, Payload, Text};
@@ -46,73 +46,69 @@ pub(super) fn open_page(tx: &mut Tx<'_>) -> Result<bool> {
 fn open(tx: &mut Tx<'_>, envelope: &Incoming) -> Result<()> {
     let Incoming { sender, digest, .. } = envelope;
     trust::meet(tx, sender)?;
-    if let Some((fingerprint, id)) =
-        tx.row("SELECT fingerprint, id FROM seen WHERE digest = ?", (digest,))?
-    {
-        return confirm_again(tx, sender, Option::zip(fingerprint, id));
+    if tx.exists("SELECT 1 FROM seen WHERE digest = ?", (digest,))? {
+        return confirm_again(tx, sender, digest);
     }
     let Some((identity, plaintext)) = decrypt(tx, envelope)? else {
         return resets::owe(tx, sender, &envelope.session);
     };
+    tx.run("INSERT INTO seen (digest, seen_at) VALUES (?, ?)", (digest, tx.now))?;
     let standing = trust::judge(tx, sender, &identity)?;
     match Payload::decode(&plaintext[..]).ok().and_then(|payload| payload.content) {
         Some(Content::Text(text)) if standing != Standing::Removed && is_valid(&text) => {
             let held = (standing == Standing::Unknown).then_some(&identity);
             // The time is part of it, so that an id which a restored sender uses again is not lost.
-            let fields =
-                [identity.fingerprint(), text.id.as_bytes(), &text.sent_at.to_be_bytes()[..]];
-            let message = DOMAIN.digest("message", &fields);
+            let (fingerprint, time) = (identity.fingerprint(), text.sent_at.to_be_bytes());
+            let message = DOMAIN.digest("message", &[fingerprint, text.id.as_bytes(), &time]);
             if !tx.exists("SELECT 1 FROM seen WHERE message = ?", (message,))? {
                 store_message(tx, sender, &text, &message, held)?;
             }
-            if held.is_none() {
-                trust::owe_receipt(tx, sender, &text.id)?;
+            let sql = "UPDATE seen SET message = ?, fingerprint = ?, id = ?, sent_at = ?
+                       WHERE digest = ?";
+            tx.run(sql, (message, fingerprint, &text.id, text.sent_at, digest))?;
+            match held {
+                None => trust::owe_receipt(tx, sender, &text.id, text.sent_at),
+                Some(_) => Ok(()),
             }
-            let sql = "INSERT INTO seen VALUES (?, ?, ?, ?, ?)";
-            return tx
-                .run(sql, (digest, tx.now, message, identity.fingerprint(), &text.id))
-                .map(drop);
         }
         Some(Content::Receipt(receipt)) if standing == Standing::Trusted => {
-            receipt.ids.iter().try_for_each(|id| outbox::confirmed(tx, sender, id))?;
+            let mut texts = receipt.texts.iter().take(MAX_PAGE_ITEMS);
+            texts.try_for_each(|text| outbox::confirmed(tx, sender, text))
         }
-        _ => {}
+        _ => Ok(()),
     }
-    tx.run("INSERT INTO seen (digest, seen_at) VALUES (?, ?)", (digest, tx.now)).map(drop)
 }
 
 /// A session is stored only once a message has decrypted on it.
 fn decrypt(tx: &mut Tx<'_>, envelope: &Incoming) -> Result<Option<(Identity, Vec<u8>)>> {
-    let found =
-        match tx.row("SELECT identity, state FROM agreed WHERE envelope = ?", (envelope.seq,))? {
-            Some(row) => Some(sessions::decode(tx, row)?),
-            None => sessions::find(tx, &envelope.sender, &envelope.session)?,
-        };
+    let Incoming { seq, sender, session, content, .. } = envelope;
+    let found = match tx.row("SELECT identity, state FROM agreed WHERE envelope = ?", (seq,))? {
+        Some(row) => Some(sessions::decode(tx, row)?),
+        // A try can cost 50,000 chain steps, and the reset will have these messages sent again.
+        None if resets::is_pending(tx, sender, session)? => None,
+        None => sessions::find(tx, sender, session)?,
+    };
     let Some((identity, mut session)) = found else {
         return Ok(None);
     };
-    let Ok(plaintext) = session.decrypt(&envelope.content) else {
+    let Ok(plaintext) = session.decrypt(content) else {
         return Ok(None);
     };
-    sessions::save(tx, &envelope.sender, &identity, &session)?;
+    sessions::save(tx, sender, &identity, &session)?;
     Ok(Some((identity, plaintext)))
 }
 
 /// A repeated message means that its receipt was lost.
-fn confirm_again(
-    tx: &Tx<'_>,
-    sender: &Address,
-    message: Option<(Fingerprint, String)>,
-) -> Result<()> {
-    let Some((fingerprint, id)) = message else {
+fn confirm_again(tx: &Tx<'_>, sender: &Address, envelope: &Digest) -> Result<()> {
+    let sql = "SELECT fingerprint, id, sent_at FROM seen WHERE digest = ? AND message IS NOT NULL";
+    let Some((fingerprint, id, sent_at)) = tx.row::<(_, String, _)>(sql, (envelope,))? else {
         return Ok(());
     };
-    match Standing::of(trust::pinned(tx, &sender.account)?.as_ref(), sender.device, &fingerprint) {
-        Standing::Trusted => trust::owe_receipt(tx, sender, &id),
-        Standing::Unknown if trust::pinned(tx, &sender.account)?.is_none() => {
-            // The contact was forgotten. A later repeat is confirmed once it is pinned again.
-            trust::doubt(tx, &sender.account)
-        }
+    let pinned = trust::pinned(tx, &sender.account)?;
+    match Standing::of(pinned.as_ref(), sender.device, &fingerprint) {
+        Standing::Trusted => trust::owe_receipt(tx, sender, &id, sent_at),
+        // The contact was forgotten. A later repeat is confirmed once it is pinned again.
+        _ if pinned.is_none() => trust::doubt(tx, &sender.account),
         _ => Ok(()),
     }
 }

@@ -18,15 +18,32 @@ use crate::{sessions, trust};
 const BURST: i64 = 16;
 pub(super) const INTERVAL: i64 = 60;
 
+/// The most resets that wait for one device, unless they are for sessions that exist here. An honest
+/// device never needs as many, and its daily repost would earn it another.
+const BACKLOG: i64 = 64;
+
 /// Notes that an envelope from `sender` did not open.
 pub(super) fn owe(tx: &Tx<'_>, sender: &Address, session: &SessionId) -> Result<()> {
-    let pinned = trust::pinned(tx, &sender.account)?;
-    if pinned.is_none_or(|roster| roster.identity(sender.device).is_none()) {
+    if is_pending(tx, sender, session)? {
+        return Ok(());
+    }
+    let sql = "INSERT INTO resets SELECT ?1, ?2, ?3
+               WHERE (SELECT count(*) FROM resets WHERE peer = ?1) < ?4
+               OR EXISTS (SELECT 1 FROM sessions WHERE peer = ?1 AND id = ?2)";
+    if tx.run(sql, (sender.to_string(), session, tx.now, BACKLOG))?
+        && trust::pinned(tx, &sender.account)?
+            .is_none_or(|roster| roster.identity(sender.device).is_none())
+    {
         trust::doubt(tx, &sender.account)?;
     }
-    let sql = "INSERT OR IGNORE INTO resets SELECT ?1, ?2, ?3 WHERE NOT EXISTS
-               (SELECT 1 FROM envelopes WHERE peer = ?1 AND id = ?2)";
-    tx.run(sql, (sender.to_string(), session, tx.now)).map(drop)
+    Ok(())
+}
+
+/// Whether a reset of this session waits to be posted.
+pub(super) fn is_pending(tx: &Tx<'_>, peer: &Address, session: &SessionId) -> Result<bool> {
+    let sql = "SELECT 1 FROM resets WHERE peer = ?1 AND session = ?2
+               UNION ALL SELECT 1 FROM envelopes WHERE peer = ?1 AND id = ?2 AND session IS NULL";
+    tx.exists(sql, (peer.to_string(), session))
 }
 
 /// Makes a prekey for each of `peers` that is owed a reset and has none, under one signature.
@@ -54,13 +71,16 @@ pub(super) fn reserve(tx: &mut Tx<'_>, peers: &[Address]) -> Result<()> {
     Ok(())
 }
 
-/// Puts into envelopes as many of the resets owed to `peer` as its allowance covers.
+/// Puts into envelopes as many of the resets owed to `peer` as its allowance covers, once the
+/// earlier ones have been posted.
 pub(super) fn enqueue_owed(tx: &mut Tx<'_>, peer: &Address) -> Result<usize> {
     let address = peer.to_string();
     let until: i64 = tx.value("SELECT resets_until FROM peers WHERE address = ?", (&address,))?;
     let until = until.max(tx.now - BURST * INTERVAL);
     let sql = "SELECT session, public FROM resets JOIN reservations USING (peer)
-               WHERE peer = ? ORDER BY resets.rowid LIMIT ?";
+               WHERE peer = ?1
+               AND NOT EXISTS (SELECT 1 FROM envelopes WHERE peer = ?1 AND session IS NULL)
+               ORDER BY resets.rowid LIMIT ?2";
     let owed: Vec<(SessionId, Vec<u8>)> =
         tx.rows(sql, (&address, (tx.now - until).max(0) / INTERVAL))?;
     let count = owed.len();

@@ -116,11 +116,6 @@ impl CheckedHandshake {
         self.sender_prekey.owner()
     }
 
-    /// The sender's prekey that it spent.
-    pub fn sender_prekey(&self) -> &VerifiedSenderPrekey {
-        &self.sender_prekey
-    }
-
     /// The receiver's prekey that it was made for.
     pub fn prekey_id(&self) -> &PrekeyId {
         &self.prekey_id

@@ -73,13 +73,20 @@ impl Caller {
     pub(super) async fn link(self, call: proto::Link) -> Outcome<Done> {
         let statement =
             call.statement.ok_or_else(|| Fault::invalid("the link has no statement"))?;
-        let removed = self.write(|me, sql| async move { me.append(&sql, statement).await }).await?;
+        let removed = self
+            .write(move |me, sql| async move { me.append(&sql, statement, call.replay).await })
+            .await?;
         removed.into_iter().for_each(|device| self.state.ring(device));
         Ok(Done {})
     }
 
     /// Returns the device that the statement removed, if any.
-    async fn append(&self, sql: &Sql, statement: proto::Statement) -> Outcome<Option<i64>> {
+    async fn append(
+        &self,
+        sql: &Sql,
+        statement: proto::Statement,
+        replay: bool,
+    ) -> Outcome<Option<i64>> {
         let account = &self.address.account;
         let mut roster = self.lock_account(sql).await?;
         if roster.as_proto().statements.contains(&statement) {
@@ -95,11 +102,14 @@ impl Caller {
                 WHERE account = $1 AND number = $2 AND fingerprint = $3 AND joining_until > $4
                 RETURNING id";
             let with = params![account, number, fingerprint, self.state.now()];
-            return sql.maybe(admit, with).await?.map(|()| None).ok_or_else(unknown_link_code);
+            let admitted = sql.maybe::<()>(admit, with).await?.is_some();
+            return if admitted || replay { Ok(None) } else { Err(unknown_link_code()) };
         }
         let select =
             "SELECT id FROM devices WHERE account = $1 AND number = $2 AND joining_until = 0";
-        let (device,) = sql.one(select, params![account, number]).await?;
+        let Some((device,)) = sql.maybe(select, params![account, number]).await? else {
+            return Ok(None);
+        };
         delete_device(sql, device).await?;
         Ok(Some(device))
     }

@@ -30,15 +30,15 @@ impl World {
         self.state().network.fault.take().map_or(Ok(()), Err)
     }
 
-    /// Lets time pass, and then everybody come online until a round has no traffic.
+    /// Lets time pass, and then everybody come online until a round is idle.
     async fn settle(self: &Arc<Self>, pause: i64) -> Result<()> {
         self.host.pass(pause).await?;
         for _ in 0..12 {
-            let traffic = self.state().network.traffic;
+            let work = self.state().network.work;
             for device in 0..self.devices.len() {
                 self.come_online(device).await?;
             }
-            if self.state().network.traffic == traffic {
+            if self.state().network.work == work {
                 return Ok(());
             }
         }

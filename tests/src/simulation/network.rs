@@ -9,7 +9,9 @@ use bytes::Bytes;
 use kwaay_client::{Answering, Token, Transport, TransportError};
 use kwaay_core::{PrekeyKind, SignedPrekey};
 use kwaay_proto::envelope::Content;
-use kwaay_proto::{Answer, Call, Claim, Envelope, Handshake, Post, Posted, Request, Seal};
+use kwaay_proto::{
+    Answer, Call, Claim, Envelope, Fetch, Handshake, Post, Posted, Request, Seal, Status,
+};
 use prost::Message;
 
 use super::World;
@@ -27,6 +29,8 @@ pub(super) struct Network {
     shared: HashSet<String>,
     /// How many claims, posts and seals were sent.
     pub traffic: u64,
+    /// How many requests there were but the two of an idle sync.
+    pub work: u64,
     pub saw_reset: bool,
     /// What went wrong where no error could be returned.
     pub fault: Option<anyhow::Error>,
@@ -136,6 +140,7 @@ impl World {
     fn watch_request(&self, packet: &Packet) -> Result<()> {
         let network = &mut self.state().network;
         network.traffic += u64::from([Claim::NAME, Post::NAME, Seal::NAME].contains(&packet.name));
+        network.work += u64::from(![Status::NAME, Fetch::NAME].contains(&packet.name));
         for content in posted(packet)? {
             network.saw_reset |= matches!(content, Content::Reset(_));
             if let Some(handshake) = handshake(content)? {

@@ -15,11 +15,12 @@ impl World {
     pub(super) async fn step(self: &Arc<Self>) -> Result<()> {
         let (device, faults) = (self.draw(self.devices.len()), &self.faults);
         match self.draw(100) {
-            0..38 => self.send(device, None).await,
-            38..68 => self.come_online(device).await,
-            68..78 => self.spoil(device).await,
-            78..83 if faults.device_restores => self.back_up_or_restore(device).await,
-            83..88 if faults.server_restores => self.back_up_or_restore_server().await,
+            0..35 => self.send(device, None).await,
+            35..60 => self.come_online(device).await,
+            60..69 => self.spoil(device).await,
+            // One of two devices, so that most backups get restored.
+            69..82 if faults.device_restores => self.back_up_or_restore(device % 2).await,
+            82..88 if faults.server_restores => self.back_up_or_restore_server().await,
             88..90 if faults.long_absences => {
                 self.host.pass((20 + self.draw(20) as i64) * DAY).await
             }
@@ -93,8 +94,9 @@ impl World {
         };
         let ids =
             unread.iter().map(|message| self.identify(message)).collect::<Result<Vec<_>>>()?;
-        for &id in &ids {
+        for (place, &id) in ids.iter().enumerate() {
             let mut app = device.app();
+            ensure!(!ids[..place].contains(&id), "{} got message {id} twice", device.address);
             ensure!(
                 !app.marked.contains(&id),
                 "{} got message {id} after marking it read",
@@ -126,7 +128,9 @@ impl World {
     async fn spoil(&self, victim: usize) -> Result<()> {
         for spoiler in self.spoilers.lock().await.iter_mut() {
             // The server's limits may refuse it.
-            if spoiler.spoil(&self.devices[victim].address, self.host.now()).await.is_ok() {
+            if let Ok(prekey) = spoiler.spoil(&self.devices[victim].address, self.host.now()).await
+            {
+                self.state().network.named.insert(hex::encode(prekey));
                 self.count("bad handshakes");
             }
         }

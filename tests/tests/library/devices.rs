@@ -113,3 +113,41 @@ async fn an_account_has_one_to_eight_devices() {
     }
     assert!(link(&host, "bob9", &bob).await.unwrap_err().to_string().contains("at most 8"));
 }
+
+#[tokio::test]
+async fn a_stranger_in_the_own_account_gets_nothing_and_cannot_be_accepted() {
+    let host = host().await;
+    pair(&host).await;
+    let (alice, tap) = Tap::open(&host, "alice").await;
+    let spy = Party::generate(Suite::Hybrid, "alice/1", &mut rand::rng()).unwrap();
+    let first = Device { number: 1, identity: spy.peer().identity().as_bytes().to_vec().into() };
+    tap.set("lookup", rewrite(move |roster: &mut Roster| roster.first = Some(first.clone())));
+    assert!(matches!(alice.verify("alice").await, Err(Error::BadAnswer(_))));
+    assert_eq!(alice.events().await.unwrap(), []);
+    assert_eq!(alice.send("bob", "secret").await.unwrap().devices.len(), 1);
+}
+
+#[tokio::test]
+async fn linking_goes_on_after_a_server_has_lost_a_link_and_its_removal() {
+    let host = host().await;
+    let (alice, bob) = pair(&host).await;
+    let backup = host.offline(|file| Ok(std::fs::read(file)?)).await.unwrap();
+    bob.unlink(link(&host, "old", &bob).await.unwrap().address().device).await.unwrap();
+    alice.verify("bob").await.unwrap();
+    host.offline(|file| Ok(std::fs::write(file, backup)?)).await.unwrap();
+    let new = link(&host, "new", &bob).await.unwrap();
+    alice.send("bob", "hi").await.unwrap();
+    assert_eq!(read(&new).await, ["alice: hi"]);
+}
+
+#[tokio::test]
+async fn a_link_whose_answer_was_lost_still_gets_copies() {
+    let host = host().await;
+    pair(&host).await;
+    let (alice, tap) = Tap::open(&host, "alice").await;
+    let laptop = host.device("laptop").join("alice").await.unwrap();
+    tap.set("link", Fault::LoseAnswer);
+    assert!(alice.link(&laptop.link_code().to_string()).await.is_err());
+    alice.send("bob", "hi").await.unwrap();
+    assert_eq!(read(&laptop).await, ["alice: hi"]);
+}

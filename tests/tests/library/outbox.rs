@@ -176,3 +176,16 @@ async fn waiting_ends_with_mail_and_blocks_nothing() {
     waited.unwrap();
     assert_eq!(read(&bob).await, ["bob: to self", "alice: hi"]);
 }
+
+#[tokio::test]
+async fn messages_can_be_marked_read_in_any_order() {
+    let host = host().await;
+    let (alice, bob) = pair(&host).await;
+    for text in ["one", "two", "three"] {
+        alice.send("bob", text).await.unwrap();
+    }
+    bob.sync().await.unwrap();
+    let second = (alice.address().clone(), bob.peek().await.unwrap().remove(1).id);
+    bob.mark_read(vec![second.clone(), second]).await.unwrap();
+    assert_eq!(read(&bob).await, ["alice: one", "alice: three"]);
+}

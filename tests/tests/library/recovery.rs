@@ -3,8 +3,8 @@ use std::fs;
 use kwaay_client::{Error, Event, State};
 use kwaay_core::{MAX_JUMP, PrekeyKind, SignedPrekey};
 use kwaay_proto::envelope::Content;
-use kwaay_proto::{Envelope, Fetch, Reset};
-use kwaay_tests::{DAY, Puppet, logs::logs};
+use kwaay_proto::{Code, Envelope, Fetch, Reset};
+use kwaay_tests::{DAY, Puppet, count_rows, logs::logs};
 use prost::Message;
 
 use crate::support::*;
@@ -181,4 +181,37 @@ fn a_conversation_runs_on_small_stacks() {
         bob.send("alice", "hi").await.unwrap();
         assert_eq!(read(&alice).await, ["bob: hi"]);
     });
+}
+
+#[tokio::test]
+async fn junk_from_a_device_that_takes_no_mail_fills_no_disk() {
+    let host = host().await;
+    user(&host, "bob", 1).await;
+    let ((bob, tap), mut noisy) = (Tap::open(&host, "bob").await, puppet(&host, "noisy").await);
+    let (_, recipient) = noisy.look_up(bob.address()).await.unwrap();
+    tap.set("post", Fault::Refuse(Code::MailboxFull, 0));
+    for round in 0..4 {
+        let junk = (0..200).map(|session| (vec![], [&[1, round][..], &[session; 99]].concat()));
+        noisy.post_all(recipient.clone(), junk.collect()).await.unwrap();
+        bob.sync().await.unwrap();
+        host.pass(3600).await.unwrap();
+    }
+    assert_eq!(count_rows(&host.path("bob/store.db"), ["envelopes", "resets"]).unwrap(), [16, 64]);
+}
+
+#[tokio::test]
+async fn an_old_receipt_does_not_confirm_a_restored_senders_new_message() {
+    let host = host().await;
+    let (alice, bob) = pair(&host).await;
+    alice.send("bob", "starts the turn").await.unwrap();
+    let backup = fs::read(host.path("alice/store.db")).unwrap();
+    alice.send_with_id("bob", "7", "old").await.unwrap();
+    assert_eq!(read(&bob).await.len(), 2);
+
+    drop(alice);
+    fs::write(host.path("alice/store.db"), backup).unwrap();
+    host.pass(1).await.unwrap();
+    let alice = host.device("alice").open().await.unwrap();
+    assert_eq!(alice.send_with_id("bob", "7", "new").await.unwrap().state, State::Sent);
+    assert_eq!(read(&bob).await, ["alice: new"]);
 }

@@ -93,7 +93,7 @@ impl Device {
     pub async fn statement(&self, other: &Self, link: bool) -> kwaay_proto::Link {
         let identity = link.then(|| other.party.peer().identity());
         let statement = self.roster().await.sign(&self.party, other.address.device, identity);
-        kwaay_proto::Link { statement: Some(statement.unwrap()) }
+        kwaay_proto::Link { statement: Some(statement.unwrap()), replay: false }
     }
 
     /// A further device of this one's account, linked.
