@@ -1,9 +1,8 @@
 //! `primitives`: the KEMs and signatures that the protocols are built from.
 
-use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use falcon::prelude::{DomainSeparation, FnDsaKeyPair, FnDsaSignature};
 use frodokex_plus::{ReceiverSecret, SenderSecret};
 use kwaay_baselines::ring;
@@ -11,7 +10,7 @@ use kwaay_primitives::kem::Kem;
 use kwaay_primitives::signature::Scheme;
 use kwaay_primitives::{ed25519, x25519};
 
-use crate::measure::{Effort, Samples, Trial, interleave};
+use crate::measure::{Effort, Samples, Trial, interleave, on_large_stack};
 use crate::report::{Bar, Report, Results, Table};
 
 const KEM: [&str; 5] =
@@ -20,9 +19,6 @@ const SIGNATURE: [&str; 5] = ["sign", "verify", "keygen", "public_key_bytes", "s
 
 /// In each round an algorithm repeats for this long, and at least once.
 const SLICE: Duration = Duration::from_millis(20);
-
-/// Classic McEliece keeps megabytes on the stack.
-const STACK: usize = 256 << 20;
 
 type Once = Box<dyn Fn(&mut Samples) -> Result<()>>;
 
@@ -43,10 +39,7 @@ fn word(text: &str) -> Result<String> {
 }
 
 pub fn run(args: &Args, effort: Effort) -> Result<Report> {
-    let only = args.only.clone();
-    let measuring =
-        thread::Builder::new().stack_size(STACK).spawn(move || measure(&only, effort))?;
-    let results = measuring.join().map_err(|_| anyhow!("an algorithm crashed"))??;
+    let results = on_large_stack(|| measure(&args.only, effort))?;
     let mut report =
         Report::new(results, ["Time to make a key pair (log scale)", "Bytes of a public key"]);
     let results = &report.results;

@@ -191,8 +191,8 @@ impl SecretKey {
 /// What a [`Kem`] agrees on.
 #[derive(Debug, PartialEq)]
 pub struct SharedSecret {
-    pq: SecretBytes,
-    classical: Option<Secret<{ x25519::KEY_LEN }>>,
+    pub(crate) pq: SecretBytes,
+    pub(crate) classical: Option<Secret<{ x25519::KEY_LEN }>>,
 }
 
 impl SharedSecret {
