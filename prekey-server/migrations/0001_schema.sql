@@ -1,6 +1,8 @@
 -- The schema for both databases. `db/schema.rs` fills in the few words that differ.
 -- Times are seconds since 1970. No column is ever NULL. Every table below `devices` is keyed by
 -- the device that owns the mailbox, and is written only under a lock on that device's row.
+-- Each index by time has the condition `device > 0`, which always holds and only the sweep states.
+-- A planner therefore cannot choose it for one device's rows, and read every other device's too.
 
 CREATE TABLE secrets (name TEXT PRIMARY KEY, value {bytes} NOT NULL);
 
@@ -44,7 +46,7 @@ CREATE TABLE batches (
 );
 CREATE UNIQUE INDEX batches_by_id ON batches (device, id);
 CREATE INDEX batches_readable ON batches (device, seq) WHERE readable > 0;
-CREATE INDEX batches_by_expiry ON batches (expires);
+CREATE INDEX batches_by_expiry ON batches (expires) WHERE device > 0;
 
 -- All that a claim rewrites. The keys lie apart, in `prekey_keys`.
 CREATE TABLE prekeys (
@@ -81,7 +83,7 @@ CREATE TABLE seals (
     expires BIGINT NOT NULL,
     PRIMARY KEY (device, id)
 ) {clustered};
-CREATE INDEX seals_by_expiry ON seals (expires);
+CREATE INDEX seals_by_expiry ON seals (expires) WHERE device > 0;
 
 -- Rate limits that hold across processes. Alias 0 is the device's own.
 CREATE TABLE allowances (
@@ -105,7 +107,7 @@ CREATE TABLE letters (
 CREATE UNIQUE INDEX letters_in_order ON letters (device, seq, size);
 CREATE UNIQUE INDEX letters_by_id ON letters (device, id, sender);
 CREATE INDEX letters_by_prekey ON letters (device, prekey, sender) WHERE length(prekey) > 0;
-CREATE INDEX letters_by_age ON letters (posted);
+CREATE INDEX letters_by_age ON letters (posted) WHERE device > 0;
 
 -- What each sender has waiting in a mailbox. Alias 0 is the total.
 CREATE TABLE shares (

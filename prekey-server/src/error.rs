@@ -45,6 +45,12 @@ impl From<sqlx::Error> for Error {
     }
 }
 
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Database(error.to_string())
+    }
+}
+
 /// Why a call did nothing.
 #[derive(Debug)]
 pub(crate) enum Fault {

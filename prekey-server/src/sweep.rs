@@ -33,17 +33,15 @@ impl Service {
         state.registrations.sweep(micros);
 
         let expired = [
-            (
-                "SELECT id FROM devices WHERE joining_until > 0 AND joining_until <= $1 LIMIT $2",
-                now,
-            ),
-            ("SELECT device FROM letters WHERE posted <= $1 LIMIT $2", cutoff.posted),
-            ("SELECT device FROM batches WHERE expires <= $1 LIMIT $2", now),
-            ("SELECT device FROM seals WHERE expires <= $1 LIMIT $2", now),
+            ("SELECT id FROM devices WHERE joining_until > 0", "joining_until", now),
+            ("SELECT device FROM letters WHERE device > 0", "posted", cutoff.posted),
+            ("SELECT device FROM batches WHERE device > 0", "expires", now),
+            ("SELECT device FROM seals WHERE device > 0", "expires", now),
         ];
-        for &(select, moment) in &expired {
+        for &(select, time, moment) in &expired {
+            let select = format!("{select} AND {time} <= $1 ORDER BY {time} LIMIT $2");
             loop {
-                let found = state.db.read().all(select, params![moment, STEP]).await?;
+                let found = state.db.read().all(select.clone(), params![moment, STEP]).await?;
                 let devices = Vec::from_iter(BTreeSet::<(i64,)>::from_iter(found));
                 if devices.is_empty() {
                     break;

@@ -8,16 +8,13 @@ use kwaay_proto::{self as proto, Code};
 use prost::Message;
 
 use super::accounts::Recipient;
-use super::prekeys::{MARGIN, SHARED, STRIDE, UNCLAIMED};
+use super::prekeys::{MARGIN, SHARED, STRIDE};
 use super::{Caller, remove_prekeys};
 use crate::db::{Sql, Value, params};
 use crate::error::{Fault, Outcome};
 
 /// The owner may come online and refill at any moment.
 const SOON: Duration = Duration::from_secs(2);
-
-/// The two stored halves of an encoded `Prekey`.
-type Halves = (Vec<u8>, Vec<u8>);
 
 /// A sender device's row for a shared prekey.
 #[derive(Default)]
@@ -31,47 +28,57 @@ impl Caller {
         let claimed = self.write(|me, sql| async move {
             let to = Recipient::lock(&sql, call.recipient).await?;
             to.check_current()?;
-            if let Some(halves) = me.claim_one_time(&sql, &to).await? {
-                return Ok(("one_time", halves));
+            if let Some(seq) = me.claim_one_time(&sql, &to).await? {
+                return Ok((to, me.id, seq));
             }
             me.state.metrics.empty_pools.inc();
-            Ok(("shared", me.claim_shared(&sql, &to).await?))
+            let seq = me.claim_shared(&sql, &to).await?;
+            Ok((to, SHARED, seq))
         });
-        let (kind, (common, own)) = claimed.await?;
-        self.state.metrics.claimed(kind);
+        let (to, holder, seq) = claimed.await?;
+        let prekey = self.read_prekey(&to, holder, seq).await?;
+        self.state.metrics.claimed(if holder == SHARED { "shared" } else { "one_time" });
+        Ok(prekey)
+    }
+
+    /// Joins a prekey's two stored halves. It is mostly read from the disk, weeks after its upload,
+    /// so this comes after the commit, when no other call has to wait for it.
+    async fn read_prekey(&self, to: &Recipient, holder: i64, seq: i64) -> Outcome<proto::Prekey> {
+        let select = "SELECT (SELECT body FROM batches WHERE device = $1 AND seq = $4),
+                (SELECT keys FROM prekey_keys WHERE device = $1 AND seq = $3)
+            FROM prekeys WHERE device = $1 AND holder = $2 AND seq = $3";
+        let found = self.read().maybe(select, params![to.id, holder, seq, seq / STRIDE]).await?;
+        let (common, own): (Vec<u8>, Vec<u8>) = found.ok_or_else(|| {
+            let why = format!("the prekey of {} was just used or withdrawn", to.address);
+            Fault::later(Code::NoPrekeys, Duration::ZERO, why)
+        })?;
         let mut prekey = proto::Prekey::decode(Bytes::from(common)).map_err(Fault::damaged)?;
         prekey.merge(Bytes::from(own)).map_err(Fault::damaged)?;
         Ok(prekey)
     }
 
-    /// The prekey that this device holds already, or else the oldest unclaimed one.
-    async fn claim_one_time(&self, sql: &Sql, to: &Recipient) -> Outcome<Option<Halves>> {
-        let select = "SELECT holder, seq,
-                (SELECT body FROM batches WHERE device = $1 AND seq = p.seq / $4),
-                (SELECT keys FROM prekey_keys WHERE device = $1 AND seq = p.seq)
-            FROM (
-                SELECT * FROM (SELECT holder, seq FROM prekeys
-                    WHERE device = $1 AND holder = $2 AND expires > $3 LIMIT 1) AS own
-                UNION ALL
-                SELECT * FROM (SELECT holder, seq FROM prekeys
-                    WHERE device = $1 AND holder = 0 AND expires > $3 ORDER BY seq LIMIT 1) AS next
-                ORDER BY holder DESC LIMIT 1
-            ) AS p";
-        let with = params![to.id, self.id, self.state.now() + MARGIN, STRIDE];
-        let found: Option<(i64, i64, _, _)> = sql.maybe(select, with).await?;
-        let Some((holder, seq, common, own)) = found else { return Ok(None) };
-        if holder == UNCLAIMED {
-            self.draw_claim(sql, to).await?;
-            let update =
-                "UPDATE prekeys SET holder = $3 WHERE device = $1 AND holder = 0 AND seq = $2";
-            sql.run(update, params![to.id, seq, self.id]).await?;
-        }
-        Ok(Some((common, own)))
+    /// The `seq` of the prekey that this device holds already, or else of the oldest unclaimed one.
+    async fn claim_one_time(&self, sql: &Sql, to: &Recipient) -> Outcome<Option<i64>> {
+        const OWN: &str =
+            "SELECT seq FROM prekeys WHERE device = $1 AND holder = $2 AND expires > $3";
+        let take = format!(
+            "UPDATE prekeys SET holder = $2 WHERE device = $1 AND holder = 0 AND seq = (
+                SELECT seq FROM prekeys WHERE device = $1 AND holder = 0 AND expires > $3
+                ORDER BY seq LIMIT 1
+            ) AND NOT EXISTS ({OWN}) RETURNING seq"
+        );
+        let with = params![to.id, self.id, self.state.now() + MARGIN];
+        let Some((seq,)) = sql.maybe(take, with.clone()).await? else {
+            return Ok(sql.maybe(OWN, with).await?.map(|(seq,)| seq));
+        };
+        // A refusal rolls the update back.
+        self.draw_claim(sql, to).await?;
+        Ok(Some(seq))
     }
 
     /// An account stays with the shared prekey that it was given, and otherwise a keyed hash picks
     /// one. So it can spoil only that batch, and cannot choose which.
-    async fn claim_shared(&self, sql: &Sql, to: &Recipient) -> Outcome<Halves> {
+    async fn claim_shared(&self, sql: &Sql, to: &Recipient) -> Outcome<i64> {
         let select = "SELECT seq, handshakes, EXISTS (SELECT 1 FROM entries AS e
                 WHERE e.device = $1 AND e.seq = prekeys.seq AND e.alias = $2)
             FROM prekeys WHERE device = $1 AND holder = $3 AND expires > $4";
@@ -94,9 +101,7 @@ impl Caller {
                 ON CONFLICT (device, seq, alias, holder) DO UPDATE SET paid = 1";
             sql.run(insert, self.entry_key(to, seq)).await?;
         }
-        let select = "SELECT (SELECT body FROM batches WHERE device = $1 AND seq = $2),
-            (SELECT keys FROM prekey_keys WHERE device = $1 AND seq = $3)";
-        Ok(sql.one(select, params![to.id, seq / STRIDE, seq]).await?)
+        Ok(seq)
     }
 
     /// Records a handshake on a prekey. Returns whether that is a shared one, on which a newer

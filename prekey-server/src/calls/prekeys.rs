@@ -20,7 +20,7 @@ use crate::service::State;
 pub(super) const SHARED: i64 = -1;
 
 /// The `holder` of a one-time prekey that nobody has claimed.
-pub(super) const UNCLAIMED: i64 = 0;
+const UNCLAIMED: i64 = 0;
 
 /// A prekey this close to its expiry is not handed out.
 pub(super) const MARGIN: i64 = 2 * DAY;

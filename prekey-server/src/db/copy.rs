@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use futures_util::TryStreamExt;
-use sqlx::{AssertSqlSafe, ColumnIndex, ConnectOptions, Connection, Database, Decode, Row, Type};
+use futures_executor::block_on;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use sqlx::postgres::{PgConnectOptions, PgRow};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Row};
 use tokio::sync::mpsc;
 
 use super::schema::SHARED_TABLES;
-use super::sqlite::create_private;
+use super::sqlite::{blocking, connect, create_private};
 use super::{DEVICE_TABLES, Db, Sql, Value, params};
 use crate::{Error, Location, Options};
 
@@ -77,59 +79,78 @@ async fn write(sql: Sql, mut arriving: mpsc::Receiver<Parcel>, name: String) -> 
 async fn read(from: &Db, parcels: mpsc::Sender<Parcel>) -> Result<(), Error> {
     match from {
         Db::Sqlite(db) => {
-            let mut connection = db.reading.connect.connect().await?;
-            let mut snapshot = connection.begin().await?;
-            read_tables::<sqlx::Sqlite>(&mut snapshot, parcels).await?;
-            snapshot.rollback().await?;
-            Ok(connection.close().await?)
+            let (path, parcels) = (db.path.clone(), parcels.clone());
+            blocking(move || read_sqlite(&path, &parcels)).await??;
         }
-        Db::Postgres(db) => {
-            let mut connection = db.pool.connect_options().connect().await?;
-            let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
-            let mut snapshot = connection.begin_with(begin).await?;
-            read_tables::<sqlx::Postgres>(&mut snapshot, parcels).await
-        }
-    }
-}
-
-async fn read_tables<DB: Database>(
-    snapshot: &mut DB::Connection,
-    parcels: mpsc::Sender<Parcel>,
-) -> Result<(), Error>
-where
-    for<'c> &'c mut DB::Connection: sqlx::Executor<'c, Database = DB>,
-    DB::Arguments: sqlx::IntoArguments<DB>,
-    usize: ColumnIndex<DB::Row>,
-    i64: for<'r> Decode<'r, DB> + Type<DB>,
-    String: for<'r> Decode<'r, DB> + Type<DB>,
-    Vec<u8>: for<'r> Decode<'r, DB> + Type<DB>,
-{
-    for table in [&SHARED_TABLES[..], &DEVICE_TABLES].concat() {
-        let select = sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}")));
-        let mut rows = select.fetch(&mut *snapshot);
-        let (mut parcel, mut bytes, mut more) = (Vec::new(), 0, true);
-        while more {
-            let row = rows.try_next().await?;
-            more = row.is_some();
-            if let Some(row) = row {
-                let value = |column| {
-                    (row.try_get(column).map(Value::Integer))
-                        .or_else(|_| row.try_get(column).map(Value::Text))
-                        .or_else(|_| row.try_get(column).map(Value::Bytes))
-                };
-                let values = (0..row.len()).map(value).collect::<Result<Vec<_>, _>>()?;
-                bytes += values.iter().map(weight).sum::<usize>();
-                parcel.push(values);
-            }
-            if bytes >= PARCEL || !more {
-                bytes = 0;
-                if parcels.send(Some((table, std::mem::take(&mut parcel)))).await.is_err() {
-                    return Ok(());
-                }
-            }
-        }
+        Db::Postgres(db) => read_postgres(&db.pool.connect_options(), &parcels).await?,
     }
     _ = parcels.send(None).await;
+    Ok(())
+}
+
+fn read_sqlite(path: &Path, parcels: &mpsc::Sender<Parcel>) -> Result<(), Error> {
+    let mut connection = connect(path)?;
+    let snapshot = connection.transaction()?;
+    for (table, select) in tables() {
+        let mut select = snapshot.prepare(&select)?;
+        let columns = 0..select.column_count();
+        let rows = select.query_map([], |row| columns.clone().map(|at| row.get(at)).collect())?;
+        block_on(send(table, stream::iter(rows).err_into(), parcels))?;
+    }
+    Ok(())
+}
+
+async fn read_postgres(
+    from: &PgConnectOptions,
+    parcels: &mpsc::Sender<Parcel>,
+) -> Result<(), Error> {
+    let mut connection = from.connect().await?;
+    let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+    let mut snapshot = connection.begin_with(begin).await?;
+    for (table, select) in tables() {
+        // Another statement would first have to read the rest of an abandoned one's rows.
+        if parcels.is_closed() {
+            break;
+        }
+        let rows = sqlx::query(AssertSqlSafe(select)).fetch(&mut *snapshot);
+        send(table, rows.map(values), parcels).await?;
+    }
+    Ok(())
+}
+
+fn values(row: sqlx::Result<PgRow>) -> Result<Vec<Value>, Error> {
+    let row = row?;
+    let value = |column| {
+        (row.try_get(column).map(Value::Integer))
+            .or_else(|_| row.try_get(column).map(Value::Text))
+            .or_else(|_| row.try_get(column).map(Value::Bytes))
+    };
+    Ok((0..row.len()).map(value).collect::<Result<_, _>>()?)
+}
+
+/// Each table, and the statement that reads it.
+fn tables() -> Vec<(&'static str, String)> {
+    let tables = SHARED_TABLES.into_iter().chain(DEVICE_TABLES);
+    tables.map(|table| (table, format!("SELECT * FROM {table}"))).collect()
+}
+
+async fn send(
+    table: &'static str,
+    mut rows: impl Stream<Item = Result<Vec<Value>, Error>> + Unpin,
+    parcels: &mpsc::Sender<Parcel>,
+) -> Result<(), Error> {
+    let (mut parcel, mut bytes) = (Vec::new(), 0);
+    while !parcels.is_closed()
+        && let Some(row) = rows.try_next().await?
+    {
+        bytes += row.iter().map(weight).sum::<usize>();
+        parcel.push(row);
+        if bytes >= PARCEL {
+            bytes = 0;
+            _ = parcels.send(Some((table, std::mem::take(&mut parcel)))).await;
+        }
+    }
+    _ = parcels.send(Some((table, parcel))).await;
     Ok(())
 }
 

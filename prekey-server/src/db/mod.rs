@@ -34,10 +34,11 @@ impl Db {
         match &location.0 {
             Place::File(path) => sqlite::Sqlite::open(path, options).await.map(Self::Sqlite),
             Place::Url(url) => {
-                postgres::Postgres::open(url, options, waiters).await.map(Self::Postgres)
+                let opened = postgres::Postgres::open(url, options, waiters).await;
+                opened.map(Self::Postgres).map_err(schema::Unopened::from)
             }
         }
-        .map_err(|error| schema::explain(location, error))
+        .map_err(|error| error.at(location))
     }
 
     /// For statements that only read. Each sees all that was committed before it began.

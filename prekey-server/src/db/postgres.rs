@@ -22,10 +22,14 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Ids of 20 characters each, in a payload of under 8,000.
 const IDS_AT_ONCE: usize = 256;
 
-/// A process that freezes must not keep its row locks. Every statement of a call has an index, and
-/// a plan made while a table was small must still use it.
-const SESSION: &str = "SET idle_in_transaction_session_timeout = '30s'; SET enable_seqscan = off;
-    SET jit = off; SET default_transaction_isolation = 'read committed'";
+/// A process that freezes must not keep its row locks. Every statement of a call has an index, so
+/// it is planned once, and a plan made while a table was small must still use it. A commit that a
+/// crash can undo could hand a one-time prekey out twice.
+const SESSION: &str = "SET idle_in_transaction_session_timeout = '30s';
+    SET default_transaction_isolation = 'read committed'; SET plan_cache_mode = force_generic_plan;
+    SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off'";
 
 pub(crate) struct Postgres {
     pub readers: Sql,

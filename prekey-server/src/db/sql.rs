@@ -2,13 +2,13 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use rusqlite::types::{FromSql, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
 use sqlx::postgres::PgRow;
-use sqlx::query::Query;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{AssertSqlSafe, Database, Encode, FromRow, PgPool, Postgres, Transaction, Type};
+use sqlx::{AssertSqlSafe, FromRow, PgExecutor, PgPool, Postgres, Transaction};
 use tokio::sync::Mutex;
 
-use super::sqlite::Connections;
+use super::sqlite::{self, Readers};
 use crate::Error;
 
 /// The most rows that [`Sql::each`] puts into one statement.
@@ -17,18 +17,24 @@ const CHUNK: usize = 32;
 /// Something to run statements on. Their text is never built from input.
 #[derive(Clone)]
 pub(crate) enum Sql {
-    Sqlite(Arc<Connections>),
+    Readers(Arc<Readers>),
+    /// It blocks, so it exists only on the SQLite writer's thread.
+    Writer(Arc<parking_lot::Mutex<rusqlite::Connection>>),
     Pool(PgPool),
     Transaction(Arc<Mutex<Transaction<'static, Postgres>>>),
 }
 
 /// A tuple that a row of either database decodes to.
-pub(crate) trait Row:
-    for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send
+pub(crate) trait Row: SqliteRow + for<'r> FromRow<'r, PgRow> + Send + 'static {}
+
+impl<T: SqliteRow + for<'r> FromRow<'r, PgRow> + Send + 'static> Row for T {}
+
+pub(crate) trait SqliteRow:
+    for<'r> TryFrom<&'r rusqlite::Row<'r>, Error = rusqlite::Error>
 {
 }
 
-impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send> Row for T {}
+impl<T: for<'r> TryFrom<&'r rusqlite::Row<'r>, Error = rusqlite::Error>> SqliteRow for T {}
 
 /// The values of `$1`, `$2` and so on.
 macro_rules! params {
@@ -44,11 +50,14 @@ impl Sql {
 
     /// Every row.
     pub async fn all<T: Row>(&self, text: impl Text, with: Vec<Value>) -> Result<Vec<T>, Error> {
-        let rows: Result<_, _> = match Box::pin(self.fetch(text.into(), with)).await? {
-            Rows::Sqlite(rows) => rows.iter().map(T::from_row).collect(),
-            Rows::Postgres(rows) => rows.iter().map(T::from_row).collect(),
+        let text = text.into();
+        let rows = match self {
+            Self::Readers(readers) => return Box::pin(readers.query(text, with)).await,
+            Self::Writer(writer) => return sqlite::query(&writer.lock(), &text, &with),
+            Self::Pool(pool) => fetch(pool, text, with).await?,
+            Self::Transaction(open) => fetch(&mut **open.lock().await, text, with).await?,
         };
-        Ok(rows?)
+        Ok(rows.iter().map(T::from_row).collect::<Result<_, _>>()?)
     }
 
     /// The row, if there is one.
@@ -72,7 +81,7 @@ impl Sql {
         with: Vec<Value>,
     ) -> Result<Option<T>, Error> {
         match self {
-            Self::Sqlite(_) => self.maybe(select, with).await,
+            Self::Writer(_) => self.maybe(select, with).await,
             _ => self.maybe(format!("{select} FOR UPDATE"), with).await,
         }
     }
@@ -104,18 +113,6 @@ impl Sql {
         let insert = format!("INSERT INTO {table} VALUES {{rows}}");
         self.each::<()>(&insert, params![], rows).await.map(drop)
     }
-
-    async fn fetch(&self, text: Cow<'static, str>, with: Vec<Value>) -> sqlx::Result<Rows> {
-        Ok(match self {
-            Self::Sqlite(connections) => {
-                Rows::Sqlite(bind(text, with).fetch_all(&mut *connections.get().await?).await?)
-            }
-            Self::Pool(pool) => Rows::Postgres(bind(text, with).fetch_all(pool).await?),
-            Self::Transaction(open) => {
-                Rows::Postgres(bind(text, with).fetch_all(&mut **open.lock().await).await?)
-            }
-        })
-    }
 }
 
 /// The text of a statement.
@@ -123,25 +120,19 @@ pub(crate) trait Text: Into<Cow<'static, str>> + Send {}
 
 impl<T: Into<Cow<'static, str>> + Send> Text for T {}
 
-enum Rows {
-    Sqlite(Vec<SqliteRow>),
-    Postgres(Vec<PgRow>),
-}
-
-fn bind<DB: Database>(
+/// Boxed, so that a call's future does not hold one of these for each statement.
+fn fetch<'a>(
+    postgres: impl PgExecutor<'a> + 'a,
     text: Cow<'static, str>,
     with: Vec<Value>,
-) -> Query<'static, DB, DB::Arguments>
-where
-    i64: for<'q> Encode<'q, DB> + Type<DB>,
-    String: for<'q> Encode<'q, DB> + Type<DB>,
-    Vec<u8>: for<'q> Encode<'q, DB> + Type<DB>,
-{
-    with.into_iter().fold(sqlx::query(AssertSqlSafe(text)), |query, value| match value {
-        Value::Integer(number) => query.bind(number),
-        Value::Text(text) => query.bind(text),
-        Value::Bytes(bytes) => query.bind(bytes),
-    })
+) -> BoxFuture<'a, sqlx::Result<Vec<PgRow>>> {
+    let query =
+        with.into_iter().fold(sqlx::query(AssertSqlSafe(text)), |query, value| match value {
+            Value::Integer(number) => query.bind(number),
+            Value::Text(text) => query.bind(text),
+            Value::Bytes(bytes) => query.bind(bytes),
+        });
+    postgres.fetch_all(query)
 }
 
 /// What a column can hold.
@@ -150,6 +141,24 @@ pub(crate) enum Value {
     Integer(i64),
     Text(String),
     Bytes(Vec<u8>),
+}
+
+impl ToSql for Value {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        match self {
+            Self::Integer(number) => number.to_sql(),
+            Self::Text(text) => text.to_sql(),
+            Self::Bytes(bytes) => bytes.to_sql(),
+        }
+    }
+}
+
+impl FromSql for Value {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        (value.as_i64().map(Self::Integer))
+            .or_else(|_| value.as_str().map(Self::from))
+            .or_else(|_| value.as_blob().map(Self::from))
+    }
 }
 
 macro_rules! values {

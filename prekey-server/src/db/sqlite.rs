@@ -1,20 +1,23 @@
 //! SQLite: a few readers, and one writer that commits the waiting jobs together, so that they
-//! share one sync of the disk.
+//! share one sync of the disk. A job runs on the writer's thread from start to end.
 
+use std::borrow::Cow;
 use std::fs::OpenOptions;
 use std::io;
 use std::panic::AssertUnwindSafe;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection, SqliteConnection};
-use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, mpsc, oneshot};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags, params_from_iter};
+use tokio::sync::{Mutex, mpsc, oneshot};
 
-use super::{Sql, params, schema};
+use super::schema::{self, Unopened};
+use super::sql::Row;
+use super::{Sql, Value, params};
 use crate::{Error, Options};
 
 const READERS: usize = 4;
@@ -24,8 +27,9 @@ const GROUP: usize = 128;
 
 pub(crate) struct Sqlite {
     pub readers: Sql,
+    pub(super) path: PathBuf,
     jobs: mpsc::UnboundedSender<Option<Job>>,
-    pub(super) reading: Arc<Connections>,
+    reading: Arc<Readers>,
 }
 
 /// Runs in the open transaction. `None` in the queue stops the writer.
@@ -40,7 +44,7 @@ struct Ran {
 type Reply = Box<dyn FnOnce(Result<(), Error>) + Send>;
 
 impl Sqlite {
-    pub async fn open(path: &Path, options: &Options) -> sqlx::Result<Self> {
+    pub async fn open(path: &Path, options: &Options) -> Result<Self, Unopened> {
         // An absolute path is never taken for `:memory:` or a URI.
         let path = std::path::absolute(path)?;
         if options.create {
@@ -49,26 +53,26 @@ impl Sqlite {
         if !path.metadata()?.is_file() {
             return Err(io::Error::other("it is a folder, not a file").into());
         }
-        let sync = if options.sync { SqliteSynchronous::Full } else { SqliteSynchronous::Off };
-        let connect = SqliteConnectOptions::new()
-            .filename(path)
-            .synchronous(sync)
-            .pragma("fullfsync", "ON")
-            .pragma("temp_store", "MEMORY")
-            .statement_cache_capacity(256)
-            .disable_statement_logging();
+        let sync = options.sync;
+        blocking(move || Self::start(path, sync)).await.map_err(io::Error::other)?
+    }
 
-        let mut first = connect.connect().await?;
-        if let Err(error) = prepare(&mut first).await {
-            first.close().await?;
-            return Err(error);
-        }
-        let writing = Connections::new(connect.clone(), vec![Some(first)]);
-        let reading = Connections::new(connect, (0..READERS).map(|_| None).collect());
-        let (jobs, queue) = mpsc::unbounded_channel();
+    fn start(path: PathBuf, sync: bool) -> Result<Self, Unopened> {
+        let mut writing = connect(&path)?;
+        writing.pragma_update(None, "synchronous", if sync { "FULL" } else { "OFF" })?;
+        schema::migrate_sqlite(&mut writing)?;
+        writing.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864;
+            PRAGMA wal_autocheckpoint = 4096; PRAGMA cache_size = -16384",
+        )?;
+        let slots = (0..READERS).map(|_| Ok(Arc::new(Mutex::new(Some(connect(&path)?)))));
+        let slots = slots.collect::<rusqlite::Result<_>>()?;
+        let reading = Arc::new(Readers { slots, turn: 0.into() });
+        let (jobs, mut queue) = mpsc::unbounded_channel();
         let writer = std::thread::Builder::new().name("sqlite-writer".into());
-        writer.spawn(move || futures_executor::block_on(write_all(writing, queue)))?;
-        Ok(Self { readers: Sql::Sqlite(reading.clone()), jobs, reading })
+        // The queue outlives the connection, so that `close` can wait for both.
+        writer.spawn(move || futures_executor::block_on(write_all(writing, &mut queue)))?;
+        Ok(Self { readers: Sql::Readers(reading.clone()), path, jobs, reading })
     }
 
     pub async fn write<T, E, F>(&self, job: impl FnOnce(Sql) -> F + Send + 'static) -> Result<T, E>
@@ -112,20 +116,33 @@ pub(super) fn create_private(path: &Path) -> io::Result<bool> {
     }
 }
 
-/// Migrates the file. One that is newer or someone else's is refused before anything is written.
-async fn prepare(connection: &mut SqliteConnection) -> sqlx::Result<()> {
-    let foreign = "SELECT count(*) > 0 AND sum(name = '_sqlx_migrations') = 0 FROM sqlite_schema";
-    if sqlx::query_scalar(foreign).fetch_one(&mut *connection).await? {
-        return Err(io::Error::other("it belongs to another program").into());
-    }
-    schema::for_sqlite().run_direct(None, connection, false).await?;
-    let tune = "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864;
-        PRAGMA wal_autocheckpoint = 4096; PRAGMA cache_size = -16384";
-    sqlx::raw_sql(tune).execute(connection).await.map(drop)
+pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(path, flags)?;
+    // Otherwise SQLite plans a statement again whenever a value that it looked at changes.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    connection.set_prepared_statement_cache_capacity(256);
+    connection.execute_batch("PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")?;
+    Ok(connection)
 }
 
-async fn write_all(writing: Arc<Connections>, mut queue: mpsc::UnboundedReceiver<Option<Job>>) {
-    let sql = Sql::Sqlite(writing.clone());
+/// Runs a statement, and blocks until it has every row.
+pub(super) fn query<T: Row>(on: &Connection, text: &str, with: &[Value]) -> Result<Vec<T>, Error> {
+    // To SQLite `$2` is a name, numbered by where it first stands. `?2` is the second value.
+    let mut statement = on.prepare_cached(&text.replace('$', "?"))?;
+    let rows = statement.query_map(params_from_iter(with), |row| T::try_from(row))?;
+    Ok(rows.collect::<Result<_, _>>()?)
+}
+
+/// Keeps work that may wait for the disk off the runtime's threads.
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::Database(error.to_string()))
+}
+
+async fn write_all(writing: Connection, queue: &mut mpsc::UnboundedReceiver<Option<Job>>) {
+    let sql = Sql::Writer(Arc::new(writing.into()));
     let mut stopped = false;
     while !stopped && let Some(Some(first)) = queue.recv().await {
         let more = std::iter::from_fn(|| {
@@ -141,7 +158,6 @@ async fn write_all(writing: Arc<Connections>, mut queue: mpsc::UnboundedReceiver
         }
         replies.into_iter().for_each(|reply| reply(commit.clone()));
     }
-    writing.close().await;
 }
 
 async fn commit(
@@ -149,10 +165,9 @@ async fn commit(
     jobs: impl Iterator<Item = Job>,
     replies: &mut Vec<Reply>,
 ) -> Result<(), Error> {
-    let mut start = "BEGIN IMMEDIATE; SAVEPOINT job";
+    sql.run("BEGIN IMMEDIATE", params![]).await.inspect_err(|error| tracing::error!(%error))?;
     for job in jobs.take(GROUP) {
-        sql.run(start, params![]).await.inspect_err(|error| tracing::error!(%error))?;
-        start = "RELEASE job; SAVEPOINT job";
+        sql.run("SAVEPOINT job", params![]).await?;
         let ran = AssertUnwindSafe(job(sql.clone())).catch_unwind().await.ok();
         let keep = ran.as_ref().is_some_and(|ran| ran.keep);
         replies.extend(ran.map(|ran| ran.reply));
@@ -161,48 +176,43 @@ async fn commit(
                 Error::Database("SQLite gave up a transaction; is the disk full?".into())
             })?;
         }
+        sql.run("RELEASE job", params![]).await?;
     }
     sql.run("COMMIT", params![]).await
 }
 
-/// Connections that open on first use. Unlike sqlx's pool it has no timers, and so works on a
-/// paused clock.
-pub(crate) struct Connections {
-    pub(super) connect: SqliteConnectOptions,
-    slots: Vec<Mutex<Option<SqliteConnection>>>,
+/// The connections that read. They have no timers, and so work on a paused clock.
+pub(crate) struct Readers {
+    /// Empty once closed.
+    slots: Vec<Arc<Mutex<Option<Connection>>>>,
     turn: AtomicUsize,
-    closed: AtomicBool,
 }
 
-impl Connections {
-    fn new(connect: SqliteConnectOptions, slots: Vec<Option<SqliteConnection>>) -> Arc<Self> {
-        let slots = slots.into_iter().map(Mutex::new).collect();
-        Arc::new(Self { connect, slots, turn: 0.into(), closed: false.into() })
-    }
-
-    pub async fn get(&self) -> sqlx::Result<MappedMutexGuard<'_, SqliteConnection>> {
-        let mut slot = match self.slots.iter().find_map(|slot| slot.try_lock().ok()) {
+impl Readers {
+    pub(super) async fn query<T: Row>(
+        &self,
+        text: Cow<'static, str>,
+        with: Vec<Value>,
+    ) -> Result<Vec<T>, Error> {
+        let slot = match self.slots.iter().find_map(|slot| slot.clone().try_lock_owned().ok()) {
             Some(free) => free,
             None => {
                 let turn = self.turn.fetch_add(1, Ordering::Relaxed);
-                self.slots[turn % self.slots.len()].lock().await
+                self.slots[turn % self.slots.len()].clone().lock_owned().await
             }
         };
-        if slot.is_none() && !self.closed.load(Ordering::SeqCst) {
-            *slot = Some(self.connect.connect().await?);
-        }
-        MutexGuard::try_map(slot, Option::as_mut).or(Err(sqlx::Error::PoolClosed))
+        let closed = || Error::Database("it is closed".into());
+        let read = blocking(move || {
+            let rows = slot.as_ref().ok_or_else(closed).and_then(|on| query(on, &text, &with));
+            // The reader stays taken until its rows are, so that large results cannot pile up.
+            (rows, slot)
+        });
+        read.await?.0
     }
 
     async fn close(&self) {
-        self.closed.store(true, Ordering::SeqCst);
         for slot in &self.slots {
-            let mut slot = slot.lock().await;
-            if let Some(connection) = slot.take()
-                && let Err(error) = connection.close().await
-            {
-                tracing::warn!(%error, "a SQLite connection did not close cleanly");
-            }
+            slot.lock().await.take();
         }
     }
 }

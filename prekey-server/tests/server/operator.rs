@@ -135,7 +135,13 @@ async fn a_backup_under_load_is_one_moment(backend: Backend) {
 async fn a_newer_database_is_refused_untouched(backend: Backend) {
     let database = Database::new(backend).await;
     run(&database.location, &["invite"]).await.unwrap();
-    database.numbers("UPDATE _sqlx_migrations SET version = 99").await;
+    let sqlite = backend == Backend::Sqlite;
+    let newer = if sqlite {
+        "PRAGMA user_version = 99"
+    } else {
+        "UPDATE _sqlx_migrations SET version = 99"
+    };
+    database.numbers(newer).await;
     let state = async || (database.rows().await, std::fs::read(&database.location).ok());
     let before = state().await;
     let backup = beside(&database, "backup.db");
@@ -143,7 +149,7 @@ async fn a_newer_database_is_refused_untouched(backend: Backend) {
     {
         let refused = run(&database.location, arguments).await;
         says(refused.clone(), "has schema version 99, newer than");
-        says(refused, if backend == Backend::Sqlite { &database.location } else { "/postgres " });
+        says(refused, if sqlite { &database.location } else { "/postgres " });
     }
     assert!(state().await == before);
 }
