@@ -11,7 +11,9 @@ mod peer;
 mod primitives;
 mod ratchet;
 mod report;
+mod server;
 mod split_kem;
+mod tls;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -52,8 +54,12 @@ enum Command {
     Batch(batch::Args),
     /// Messages on one chain and in alternating turns
     Ratchet(ratchet::Args),
+    /// KEMTLS and KEMTLS-PDK beside classical and post-quantum TLS 1.3
+    Tls(tls::Args),
     /// The KEMs and signatures underneath
     Primitives(primitives::Args),
+    /// The prekey server under load, on SQLite and PostgreSQL
+    Server(server::Args),
     /// Print a completion script for a shell
     Completions {
         #[arg(ignore_case = true)]
@@ -84,7 +90,9 @@ fn run(Cli { command, compare, effort, format, plot }: Cli) -> Result<()> {
         Command::SplitKem(args) => split_kem::run(&args, effort)?,
         Command::Batch(args) => batch::run(&args, effort)?,
         Command::Ratchet(args) => ratchet::run(&args, effort)?,
+        Command::Tls(args) => tls::run(&args, effort)?,
         Command::Primitives(args) => primitives::run(&args, effort)?,
+        Command::Server(args) => server::run(&args, effort)?,
         Command::FirstUse(args) => return print(&split_kem::first_use(&args)?),
         Command::Completions { shell } => {
             let mut script = Vec::new();

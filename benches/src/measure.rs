@@ -15,7 +15,7 @@ use crate::report::{BYTES, MICROSECONDS, Results, Row, Unit, YARDSTICK};
 pub struct Effort {
     /// Take at most 5 rounds or 8 seconds, instead of 30 or 40
     #[arg(long, global = true)]
-    quick: bool,
+    pub quick: bool,
     /// Take exactly this many rounds, however long they last
     #[arg(long, global = true, value_name = "N", value_parser = crate::number::<1, 10_000>)]
     rounds: Option<usize>,

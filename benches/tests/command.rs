@@ -118,12 +118,62 @@ fn ratchet_counts_the_key_exchange_in_its_overhead() {
 }
 
 #[test]
+fn tls_measures_the_papers_bytes_and_round_trips() {
+    let report = Report::of("tls --kems ML-KEM-512,ml-kem-768,ML-KEM-1024");
+    for (handshake, bytes, round_trips) in [
+        ("kemtls", 5556.0, 2.0),
+        ("kemtls-mutual", 9544.0, 3.0),
+        ("kemtls-pdk", 2336.0, 2.0),
+        ("kemtls-pdk-mutual", 6324.0, 2.0),
+        ("pq-tls13", 7720.0, 2.0),
+    ] {
+        let median = |metric| report.median(&format!("{handshake}/ml-kem-512"), metric);
+        assert_eq!((median("crypto_bytes"), median("round_trips")), (bytes, round_trips));
+        assert!((bytes..bytes + 1000.0).contains(&median("total_bytes")), "{handshake}");
+        assert!(median("emulated_196ms_10mbit") > 196.0 * round_trips + bytes * 8.0 / 10e3);
+    }
+    assert_eq!(report.median("tls13-mutual", "crypto_bytes"), 384.0);
+    let half = report.row("pq-tls13", "server_cpu")["x"].as_f64().unwrap() / 2.0;
+    let target = report.row("kemtls-pdk", "server_cpu")["target"].as_f64().unwrap();
+    assert!((target - half).abs() < 1e-6);
+}
+
+#[test]
 fn primitives_can_be_filtered() {
     let report = Report::of("primitives --only ML-KEM-512,25519,gandalf,falcon-rs,dsa-44,plus");
     assert_eq!(report.median("ml-kem-512", "ciphertext_bytes"), 768.0);
     assert_eq!(report.median("ml-dsa-44", "signature_bytes"), 2420.0);
     assert_eq!(report.median("gandalf", "signature_bytes"), 1276.0);
     assert!(report.rows().all(|row| row["subject"] != "ml-kem-768"));
+}
+
+#[test]
+fn server_loads_both_databases_and_leaves_nothing_behind() {
+    let url = std::env::var("KWAAY_TEST_POSTGRES").expect("run this with scripts/with-postgres");
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let postgres = runtime.block_on(sqlx::PgPool::connect(&url)).unwrap();
+    // An operator's table, in the way of one of the server's, and first on the URL's search path.
+    let mine =
+        "DROP SCHEMA IF EXISTS mine CASCADE; CREATE SCHEMA mine; CREATE TABLE mine.devices ()";
+    runtime.block_on(sqlx::raw_sql(mine).execute(&postgres)).unwrap();
+
+    let folder = tempfile::tempdir().unwrap();
+    let report = Report::of(&format!(
+        "server --devices 64 --tenfold --postgres {url}?options[search_path]=mine --folder {}",
+        folder.path().display()
+    ));
+    for subject in ["sqlite", "postgres"] {
+        for call in ["claims", "uploads", "posts", "fetches"] {
+            assert!(report.median(subject, &format!("{call}_per_second")) > 0.0);
+            let kept = report.row(subject, &format!("{call}_tenfold"));
+            assert_eq!(kept["met"], kept["median"].as_f64() >= Some(80.0));
+        }
+        assert!(report.median(subject, "device_bytes") > 52.0 * 21_780.0);
+    }
+    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
+    let left = "SELECT count(*) FROM pg_tables WHERE schemaname ~ '^(mine$|kwaay_bench)'";
+    let left: i64 = runtime.block_on(sqlx::query_scalar(left).fetch_one(&postgres)).unwrap();
+    assert_eq!(left, 1);
 }
 
 #[test]
@@ -161,6 +211,9 @@ fn a_mistake_is_named_before_anything_runs() {
         ("batch --entries 1025", "from 1 to 1024"),
         ("batch --pools 513", "from 0 to 512"),
         ("ratchet --sizes 1048577", "from 1 to 1048576"),
+        ("tls --kems sike", "ML-KEM-768"),
+        ("server --postgres kwaay.db", "takes a URL"),
+        ("server --folder no/such/folder", "is not a folder"),
         ("primitives --only rsa", "this build has only"),
     ] {
         let message = refusal(&mut command(args));

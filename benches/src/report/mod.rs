@@ -59,13 +59,23 @@ impl Report {
     }
 
     /// Judges a row against its target. A row that was not measured is passed over.
-    pub fn judge(&mut self, Target { subject, metric, limit, remark, size }: Target<'_>) {
+    pub fn judge(&mut self, target: Target<'_>) {
+        self.judge_by(target, '≤', f64::le);
+    }
+
+    /// The same for a target that is the least that a metric should be.
+    pub fn judge_least(&mut self, target: Target<'_>) {
+        self.judge_by(target, '≥', f64::ge);
+    }
+
+    fn judge_by(&mut self, target: Target<'_>, sign: char, meets: fn(&f64, &f64) -> bool) {
+        let Target { subject, metric, limit, remark, size } = target;
         let size = format!("{} ({size})", self.results.cell(subject, size));
         let Some(row) = self.results.get_mut(subject, metric) else { return };
-        let met = row.x.unwrap_or(row.median) <= limit;
+        let met = meets(&row.x.unwrap_or(row.median), &limit);
         (row.target, row.met) = (Some(limit), Some(met));
         let limit = results::quantity(limit, if row.x.is_some() { "X" } else { row.unit });
-        let target = format!("≤ {limit} {remark}");
+        let target = format!("{sign} {limit} {remark}");
         let verdict = if met { "yes" } else { "NO" };
         self.targets.row([subject, metric, &row.cell(), target.trim_end(), verdict, &size]);
     }
