@@ -15,3 +15,8 @@ pub use puppet::Puppet;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/integration.md")]
 struct IntegrationGuide;
+
+/// And so is the README's.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
