@@ -56,9 +56,6 @@ pub enum KwaayError {
     /// This device's clock is far from the server's.
     #[error("{0}")]
     Clock(String),
-    /// Another copy of this store is in use.
-    #[error("{0}")]
-    Cloned(String),
     /// A secret that works once was used again.
     #[error("{0}")]
     Spent(String),
@@ -102,7 +99,6 @@ impl From<Error> for KwaayError {
             Error::WrongSafetyNumber(_) => Self::WrongSafetyNumber,
             Error::Refused(_) | Error::BadAnswer(_) => Self::Refused,
             Error::Clock { .. } => Self::Clock,
-            Error::Cloned => Self::Cloned,
             _ => Self::InvalidState,
         };
         kind(error.to_string())

@@ -107,9 +107,11 @@ pub enum Error {
         /// How far ahead this device is.
         seconds: i64,
     },
-    /// Another copy of this store is in use. This one has dropped its prekeys and sessions.
+    /// The server has heard of prekeys that this store never spent, so it has dropped its prekeys
+    /// and sessions. Once, that is a late request from before a restore. Try again.
     #[error(
-        "another copy of this device is in use; keep only one, and link further devices instead"
+        "another copy of this device has been in use; try again, and if this repeats, keep only \
+         one copy and link further devices instead"
     )]
     Cloned,
 
@@ -124,7 +126,7 @@ pub enum Error {
 impl Error {
     /// Whether the same call may well work later, with nothing changed.
     pub fn is_temporary(&self) -> bool {
-        matches!(self, Self::Unreachable(_) | Self::Busy { .. })
+        matches!(self, Self::Unreachable(_) | Self::Busy { .. } | Self::Cloned)
     }
 
     pub(crate) fn code(&self) -> Option<Code> {
@@ -133,7 +135,10 @@ impl Error {
 
     /// Whether it concerns one request only, so that other work can go on.
     pub(crate) fn is_the_servers(&self) -> bool {
-        self.is_temporary() || matches!(self, Self::Refused(_) | Self::BadAnswer(_))
+        matches!(
+            self,
+            Self::Unreachable(_) | Self::Busy { .. } | Self::Refused(_) | Self::BadAnswer(_)
+        )
     }
 }
 

@@ -88,14 +88,6 @@ impl<'a> Work<'a> {
 
     /// Does all pending work.
     pub async fn sync(&mut self) -> Result<Report> {
-        match self.run_steps().await {
-            // A request from before a restore may reach the server only now, and reveal it.
-            Err(Error::Cloned) => self.run_steps().await,
-            result => result,
-        }
-    }
-
-    async fn run_steps(&mut self) -> Result<Report> {
         // The first answer checks the clock and reveals a restore, before any secret is spent.
         let mut offer = self.take_stock().await?;
         self.fetch().await?;

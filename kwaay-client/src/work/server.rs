@@ -34,7 +34,7 @@ impl Work<'_> {
         }
     }
 
-    /// A call that may be the first since a restore. Falling behind twice means a live copy.
+    /// A call that may be the first since a restore.
     pub async fn call_after_restore<C: Call + Clone>(&self, call: C) -> Result<C::Result> {
         match self.call(call.clone()).await {
             Err(Error::Cloned) => self.call(call).await,

@@ -4,8 +4,8 @@ use kwaay_tests::story;
 #[test]
 fn the_promise_holds_under_faults() {
     let mut total = Tally::new();
-    // In the last two, a late request reveals a restore in the middle of a sync.
-    for seed in (0..24).chain([434, 5010]) {
+    // In the last two, a late request reveals a restore in the middle of a call.
+    for seed in (0..24).chain([434, 7494]) {
         total.extend(run(seed).unwrap_or_else(|error| panic!("{error:#}")));
     }
     for what in [
