@@ -1,9 +1,9 @@
 //! What a client hands out: plain data, with nothing to close.
 
 use std::fmt;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use kwaay_client::{self as client, State, Time};
+use kwaay_client::{self as client, State};
 
 /// A message for the app.
 #[derive(uniffi::Record)]
@@ -32,7 +32,7 @@ impl From<&client::Message> for Message {
             sender: message.from.to_string(),
             device: message.device,
             recipient: message.to.to_string(),
-            sent_at: moment(message.sent_at),
+            sent_at: message.sent_at.into(),
             body: message.body.clone(),
             text: message.text().map(Into::into),
         }
@@ -73,7 +73,7 @@ impl From<client::Outgoing> for Outgoing {
         Self {
             id: message.id.to_string(),
             recipient: message.to.to_string(),
-            sent_at: moment(message.sent_at),
+            sent_at: message.sent_at.into(),
             state: match message.state {
                 State::Queued => Delivery::Queued,
                 State::Sent => Delivery::Sent,
@@ -150,6 +150,11 @@ pub enum Event {
         /// Why.
         cause: String,
     },
+    /// An account wrote in a later version's format. The message arrives after an upgrade.
+    NewerFormat {
+        /// The account.
+        sender: String,
+    },
     /// An event that these bindings have no type for.
     Other {
         /// What it is.
@@ -165,6 +170,7 @@ impl From<client::Event> for Event {
             client::Event::Restored => Self::Restored,
             client::Event::InboxFull => Self::InboxFull,
             client::Event::RefillFailed(cause) => Self::RefillFailed { cause },
+            client::Event::NewerFormat(name) => Self::NewerFormat { sender: name.to_string() },
             other => Self::Other { description: format!("{other:?}") },
         }
     }
@@ -236,10 +242,4 @@ impl From<client::Pools> for Pools {
 
 pub(crate) fn each<A, B: From<A>>(items: impl IntoIterator<Item = A>) -> Vec<B> {
     items.into_iter().map(B::from).collect()
-}
-
-/// A sender can claim any time. One past Python's year 9999 would make the inbox unreadable.
-fn moment(time: Time) -> SystemTime {
-    const START_OF_9999: i64 = 253_370_764_800;
-    SystemTime::UNIX_EPOCH + Duration::from_secs(time.unix().clamp(0, START_OF_9999) as u64)
 }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::{Args, Parser, Subcommand};
-use kwaay_client::Suite;
+use kwaay_client::{DEFAULT_POOL, Suite};
 
 /// Post-quantum, deniable end-to-end encrypted messages. This software is unaudited.
 #[derive(Parser)]
@@ -45,7 +45,7 @@ pub struct DeviceArgs {
 #[derive(Args)]
 pub struct NewDevice {
     /// How many one-time prekeys to keep on the server; 0 is allowed
-    #[arg(long, default_value_t = 32, value_name = "N", value_parser = number::<usize>)]
+    #[arg(long, default_value_t = DEFAULT_POOL, value_name = "N", value_parser = number::<usize>)]
     pub prekeys: usize,
     /// hybrid, pq512 or pq512-falcon; everyone who talks to each other needs the same
     #[arg(long, default_value_t)]

@@ -5,7 +5,7 @@ use std::io::{IsTerminal, stdin};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use kwaay_client::{Builder, Client, Error, MAX_BODY, StoreError, StoreKey, Threads};
+use kwaay_client::{Builder, Client, Error, KeyKind, MAX_BODY, StoreError, StoreKey, Threads};
 
 use crate::args::{DeviceArgs, NewDevice};
 use crate::input;
@@ -28,8 +28,8 @@ impl DeviceArgs {
     pub async fn open(&self) -> Result<Client> {
         let key = self.given_key()?.unwrap_or(StoreKey::KeyFile);
         match self.builder(key)?.open().await {
-            Err(Error::Store(StoreError::OtherKind { expected, .. }))
-                if expected == "passphrase" && (self.passphrase || stdin().is_terminal()) =>
+            Err(Error::Store(StoreError::OtherKind { expected: KeyKind::Passphrase, .. }))
+                if self.passphrase || stdin().is_terminal() =>
             {
                 Ok(self.builder(StoreKey::Passphrase(ask("Passphrase: ")?))?.open().await?)
             }

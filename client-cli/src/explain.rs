@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 
-use kwaay_client::{Error, StoreError};
+use kwaay_client::{Code, Error, KeyKind, StoreError};
 
 /// One line: what went wrong, and the command or flag that puts it right.
 pub fn explain(error: &anyhow::Error) -> String {
@@ -51,17 +51,17 @@ fn advise(error: &Error) -> String {
         Error::Unreachable(_) | Error::Settings(_) if error.to_string().contains("authority") => {
             format!("{error} (--ca FILE)")
         }
-        Error::Refused(refusal) if refusal.message.contains("invite") => {
+        Error::Refused(refusal) if refusal.code() == Code::InviteRequired => {
             format!("{error} (--invite CODE)")
         }
         Error::Store(StoreError::Missing(folder)) => format!(
             "there is no device in {}; run `kwaay init NAME` first, or give its folder with --home DIR",
             folder.display()
         ),
-        Error::Store(StoreError::OtherKind { expected, .. }) if expected == "passphrase" => {
+        Error::Store(StoreError::OtherKind { expected: KeyKind::Passphrase, .. }) => {
             "this folder has a passphrase; set KWAAY_PASSPHRASE or give --passphrase-file".into()
         }
-        Error::Store(StoreError::OtherKind { expected, .. }) if expected == "key file" => {
+        Error::Store(StoreError::OtherKind { expected: KeyKind::KeyFile, .. }) => {
             "this folder has a key file and no passphrase; unset KWAAY_PASSPHRASE, and leave out \
              --passphrase and --passphrase-file"
                 .into()

@@ -74,6 +74,10 @@ fn describe(event: &Event) -> Option<String> {
                 .into()
         }
         Event::RefillFailed(cause) => format!("could not publish new prekeys: {cause}"),
+        Event::NewerFormat(name) => format!(
+            "{name} wrote in a newer format than this version knows; upgrade kwaay, and it will \
+             arrive (`kwaay dismiss` clears this)"
+        ),
         _ => return None,
     })
 }

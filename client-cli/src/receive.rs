@@ -1,7 +1,7 @@
 //! `kwaay receive`.
 
 use std::io::{self, Write};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -84,9 +84,7 @@ fn as_json(message: &Message) -> String {
 }
 
 fn as_text(client: &Client, message: &Message) -> String {
-    // The sender chose the time, and RFC 3339 ends with the year 9999.
-    let seconds = message.sent_at.unix().clamp(0, 253_402_300_799).unsigned_abs();
-    let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(seconds));
+    let time = humantime::format_rfc3339_seconds(message.sent_at.into());
     let to =
         if message.to == *client.name() { String::new() } else { format!(" to {}", message.to) };
     match message.text() {

@@ -56,7 +56,7 @@ pub async fn print(client: &Client, json: bool, out: &mut impl Write) -> Result<
 
 /// Nothing, unless this command has reached its server by KEMTLS.
 pub fn print_handshake(client: &Client, out: &mut impl Write) -> Result<()> {
-    Ok(client.handshake().map_or(Ok(()), |handshake| writeln!(out, "via:      {handshake}"))?)
+    Ok(client.via().map_or(Ok(()), |via| writeln!(out, "via:      {via}"))?)
 }
 
 fn as_json(client: &Client, status: &Status, pools: Option<Pools>, contacts: &[Contact]) -> Value {
@@ -85,7 +85,7 @@ fn as_json(client: &Client, status: &Status, pools: Option<Pools>, contacts: &[C
         "name": client.name().as_str(),
         "device": client.address().device,
         "server": status.server,
-        "via": client.handshake(),
+        "via": client.via(),
         "suite": client.suite().name(),
         "kernel": Kernel::best().name(),
         "account_code": status.account_code.map(|code| code.to_string()),

@@ -13,9 +13,12 @@ pub enum Error {
     /// The caller wrote too early or too late.
     #[error("cannot send before the handshake allows it, or after closing")]
     NotWritable,
-    /// The peer speaks another protocol or version.
-    #[error("the peer does not speak this version of KEMTLS; check the address and port")]
+    /// The peer speaks another protocol.
+    #[error("the peer does not speak KEMTLS; check the address and port")]
     NotKemtls,
+    /// The peer's hello is in a format that this version does not know.
+    #[error("the peer speaks KEMTLS version {0}, and this software knows version 1; upgrade it")]
+    Version(u8),
     /// A record or message does not decode.
     #[error("the peer sent a malformed {0}")]
     Malformed(&'static str),
@@ -67,7 +70,7 @@ impl Error {
     pub fn alert(&self) -> Option<Alert> {
         Some(match self {
             Self::InvalidName(_) | Self::NotWritable | Self::Alert(_) => return None,
-            Self::NotKemtls => Alert::PROTOCOL_VERSION,
+            Self::NotKemtls | Self::Version(_) => Alert::PROTOCOL_VERSION,
             Self::Malformed(_) | Self::Truncated => Alert::DECODE_ERROR,
             Self::Unexpected(_) => Alert::UNEXPECTED_MESSAGE,
             Self::RecordTooLong => Alert::RECORD_OVERFLOW,
@@ -165,6 +168,7 @@ pub enum CertificateError {
     Malformed(String),
 }
 
+#[doc(hidden)]
 impl From<der::Error> for CertificateError {
     fn from(error: der::Error) -> Self {
         Self::Malformed(error.to_string())
@@ -200,6 +204,7 @@ pub enum SetupError {
     },
 }
 
+#[doc(hidden)]
 impl From<der::Error> for SetupError {
     fn from(error: der::Error) -> Self {
         Self::Certificate(error.into())

@@ -59,6 +59,7 @@ pub use connection::Connection;
 pub use error::{Alert, CertificateError, Error, SetupError};
 pub use handshake::{Event, Handshake, Info, Mode, Stage};
 pub use kem::{Kem, PublicKey, SecretKey, SharedSecret};
+pub use kwaay_primitives::kem::Kem as PostQuantumKem;
 pub use kwaay_primitives::signature::Scheme;
 pub use pki::{Authority, Certificate, Credentials, Roots, Validity};
 pub use schedule::TrafficSecret;

@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
-use kwaay_core::{DecodeError, Name, NameError, RosterError, Suite};
+use kwaay_core::{Name, NameError, RosterError, Suite};
 use kwaay_proto::{Code, MAX_BODY, Refusal};
 
-use crate::{MAX_POOL, MessageId, TransportError};
+use crate::{KeyKind, MAX_POOL, MessageId, TransportError};
 
 /// Why a call did nothing, or stopped early. The store is whole after every error.
 #[derive(Debug, thiserror::Error)]
@@ -67,13 +67,12 @@ pub enum Error {
     /// The contact is blocked.
     #[error("{0} is blocked; unblock them first")]
     Blocked(Name),
-    /// The contact was forgotten while a message was under way.
-    #[error("{0} was removed from the contacts")]
-    Forgotten(Name),
     /// This device's own account cannot be blocked or forgotten.
     #[error("that is this device's own account; to be rid of a device, unlink it")]
     OwnAccount,
-    /// No conversation can start, because the server has not taken new sender prekeys.
+    /// No conversation can start, because the server has not taken new sender prekeys. It is
+    /// only ever the cause of a queued message.
+    #[doc(hidden)]
     #[error("this device has no prekey to start a conversation with: {0}")]
     NoSenderPrekey(String),
     /// The identity to accept is not the one that the user saw.
@@ -151,14 +150,14 @@ pub enum StoreError {
     Missing(PathBuf),
     /// The key or passphrase does not open it.
     #[error("the {0} does not open this store; use the one that it was set up with")]
-    WrongKey(&'static str),
+    WrongKey(KeyKind),
     /// It is locked with another kind of key.
     #[error("this store is opened with a {expected}, not a {given}")]
     OtherKind {
         /// What it was set up with.
-        expected: String,
+        expected: KeyKind,
         /// What was given.
-        given: &'static str,
+        given: KeyKind,
     },
     /// An empty passphrase would protect nothing.
     #[error("the passphrase is empty; give one, or use a key file")]
@@ -205,6 +204,7 @@ impl StoreError {
     }
 }
 
+#[doc(hidden)]
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         use rusqlite::ErrorCode::{DatabaseCorrupt, DiskFull, NotADatabase};
@@ -213,13 +213,6 @@ impl From<rusqlite::Error> for Error {
             Some(DatabaseCorrupt | NotADatabase) => StoreError::damaged(error),
             _ => StoreError::Database(error.to_string()),
         })
-    }
-}
-
-/// Peers' bytes are dealt with where they are read, so what gets here came from the store.
-impl From<DecodeError> for Error {
-    fn from(error: DecodeError) -> Self {
-        StoreError::damaged(error).into()
     }
 }
 

@@ -32,6 +32,7 @@ mod builder;
 mod client;
 mod contact;
 mod error;
+mod held;
 mod message;
 mod outbox;
 mod sessions;
@@ -40,18 +41,17 @@ mod transport;
 mod trust;
 mod work;
 
-pub use builder::{Builder, DEFAULT_SERVER, MAX_POOL};
+pub use builder::{Builder, DEFAULT_POOL, DEFAULT_SERVER};
 pub use bytes::Bytes;
 pub use client::{Client, Device, Event, Pools, Status, Unread};
 pub use contact::Contact;
 pub use error::{Error, StoreError};
 pub use kwaay_core::{
-    AccountCode, Address, Kernel, LinkCode, Name, NameError, SafetyNumber, Suite, Threads, Time,
+    AccountCode, Address, Kernel, LinkCode, Name, NameError, RosterError, SafetyNumber, Suite,
+    Threads, Time,
 };
-pub use kwaay_proto::{Answer, MAX_BODY};
+pub use kwaay_proto::{Answer, Code, MAX_BODY, MAX_POOL, Refusal, Token};
 pub use message::{Message, MessageId, Outgoing, State};
-pub use store::StoreKey;
-pub use transport::{Answering, Token, Transport, TransportError, connect};
+pub use store::{KeyKind, StoreKey};
+pub use transport::{Answering, Transport, TransportError, connect};
 pub use work::{OpenedBatch, Report};
-
-const DAY: i64 = 24 * 60 * 60;

@@ -1,11 +1,11 @@
 //! The life of an outgoing message: queued, sent, and then delivered, unconfirmed or failed.
 
-use kwaay_core::{Address, Name, Roster, Time};
+use kwaay_core::{Address, DAY, Name, Roster, Time};
 use kwaay_proto::Stored;
 
 use crate::error::{Error, Result};
 use crate::store::{Parsed, Sealed, Tx};
-use crate::{DAY, MessageId, Outgoing, State, trust};
+use crate::{MessageId, Outgoing, State, trust};
 
 /// How long a message is resent before it ends as unconfirmed.
 pub(crate) const PATIENCE: i64 = 30 * DAY;
@@ -46,7 +46,11 @@ pub(crate) fn fan_out(tx: &Tx<'_>, roster: &Roster) -> Result<()> {
     let (account, suite) = (roster.account(), tx.party.suite());
     if roster.suite() != suite {
         let (contact, theirs) = (account.clone(), roster.suite());
-        return fail_all(tx, account, &Error::SuiteMismatch { contact, ours: suite, theirs });
+        return fail_all(
+            tx,
+            account,
+            &Error::SuiteMismatch { contact, ours: suite, theirs }.to_string(),
+        );
     }
     let messages = match *account == tx.address.account {
         true => tx.column("SELECT seq FROM messages WHERE state IN ('queued', 'sent')", ())?,
@@ -115,8 +119,8 @@ pub(crate) fn close_if_done(tx: &Tx<'_>, message: i64) -> Result<()> {
 }
 
 /// Stops sending a message, and gives `state` to whatever has no receipt.
-pub(crate) fn end(tx: &Tx<'_>, message: i64, state: State, cause: Option<&Error>) -> Result<()> {
-    let (state, cause) = (state.as_str(), cause.map(Error::to_string));
+pub(crate) fn end(tx: &Tx<'_>, message: i64, state: State, cause: Option<&str>) -> Result<()> {
+    let state = state.as_str();
     let sql = "UPDATE deliveries SET state = ? WHERE message = ? AND state IN ('queued', 'sent')";
     tx.run(sql, (state, message))?;
     let sql =
@@ -127,9 +131,33 @@ pub(crate) fn end(tx: &Tx<'_>, message: i64, state: State, cause: Option<&Error>
 }
 
 /// Fails every message that is under way to `account`.
-pub(crate) fn fail_all(tx: &Tx<'_>, account: &Name, cause: &Error) -> Result<()> {
+fn fail_all(tx: &Tx<'_>, account: &Name, cause: &str) -> Result<()> {
     let fail = |message| end(tx, message, State::Failed, Some(cause));
     under_way(tx, account)?.into_iter().try_for_each(fail)
+}
+
+/// Drops all that waits to go to a device.
+pub(crate) fn drop_device(tx: &Tx<'_>, peer: &Address) -> Result<()> {
+    let sql = "DELETE FROM deliveries WHERE peer = ? AND state IN ('queued', 'sent')
+               RETURNING message";
+    for message in tx.column(sql, (peer.to_string(),))? {
+        close_if_done(tx, message)?;
+    }
+    for sql in [
+        "DELETE FROM envelopes WHERE peer = ?",
+        "DELETE FROM receipts WHERE peer = ?",
+        "DELETE FROM resets WHERE peer = ?",
+    ] {
+        tx.run(sql, (peer.to_string(),))?;
+    }
+    Ok(())
+}
+
+/// Fails what is under way to `account`, and drops all else that waits to go there.
+pub(crate) fn stop_sending(tx: &Tx<'_>, account: &Name, cause: &str) -> Result<()> {
+    fail_all(tx, account, cause)?;
+    let peers = tx.column("SELECT address FROM peers WHERE account = ?", (account.as_str(),))?;
+    peers.into_iter().try_for_each(|Parsed(peer)| drop_device(tx, &peer))
 }
 
 /// The messages that match `condition`, oldest first.

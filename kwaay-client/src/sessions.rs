@@ -2,6 +2,7 @@
 
 use kwaay_core::{Address, Identity, Session, SessionId};
 
+use crate::StoreError;
 use crate::error::Result;
 use crate::store::{Sealed, Tx};
 
@@ -22,7 +23,8 @@ pub(crate) fn decode(
     tx: &Tx<'_>,
     (identity, state): (Vec<u8>, Vec<u8>),
 ) -> Result<(Identity, Session)> {
-    Ok((Identity::from_bytes(&identity)?, Session::import(&tx.unseal(Sealed::Session, &state)?)?))
+    let identity = Identity::from_bytes(&identity).map_err(StoreError::damaged)?;
+    Ok((identity, tx.import(Sealed::Session, &state, Session::import)?))
 }
 
 /// The session to send on: the one most recently made or decrypted on. That is all it takes for

@@ -6,7 +6,10 @@ use kwaay_proto as proto;
 
 use crate::error::{Error, Result};
 use crate::store::{Parsed, Tx};
-use crate::{StoreError, outbox};
+use crate::{StoreError, held, outbox};
+
+/// The number of the device that founds an account. Any other has joined it.
+pub(crate) const FIRST_DEVICE: u32 = 1;
 
 const CACHED_ROSTERS: usize = 32;
 
@@ -26,7 +29,9 @@ impl Standing {
             {
                 Self::Trusted
             }
-            Some(roster) if roster.has_removed(fingerprint) => Self::Removed,
+            Some(roster) if roster.removed().iter().any(|id| id.fingerprint() == fingerprint) => {
+                Self::Removed
+            }
             _ => Self::Unknown,
         }
     }
@@ -83,7 +88,7 @@ pub(crate) fn doubt(tx: &Tx<'_>, account: &Name) -> Result<()> {
 /// Judges an identity that has just proved itself at `sender`, and pins it if it is the first.
 pub(crate) fn judge(tx: &Tx<'_>, sender: &Address, identity: &Identity) -> Result<Standing> {
     let pinned = pinned(tx, &sender.account)?;
-    if pinned.is_none() && sender.device == 1 {
+    if pinned.is_none() && sender.device == FIRST_DEVICE {
         pin(tx, &Roster::new(sender.clone(), identity.clone()))?;
         return Ok(Standing::Trusted);
     }
@@ -105,7 +110,9 @@ pub(crate) fn learn(tx: &Tx<'_>, account: &Name, offered: Option<&proto::Roster>
                 Verdict::Changed(roster) => renew_own(tx, &known, &roster)?,
             }
         }
-        None => stop_sending(tx, account, &Error::UnknownAccount(account.clone()))?,
+        None => {
+            outbox::stop_sending(tx, account, &Error::UnknownAccount(account.clone()).to_string())?
+        }
     }
     tx.run("UPDATE contacts SET lookup_at = NULL WHERE account = ?", (account.as_str(),))?;
     question_held(tx, account)
@@ -125,10 +132,22 @@ fn bad_roster(account: &Name, error: RosterError) -> Error {
 /// can start anew only from one of its devices, which has registered again.
 fn renew_own(tx: &Tx<'_>, known: &Roster, offered: &Roster) -> Result<()> {
     let first = first_device(known.account(), offered.as_proto())?;
-    if first.devices().all(|(number, identity)| known.identity(number) == Some(identity)) {
+    let founder_is_known = first.devices().all(|(number, id)| known.identity(number) == Some(id));
+    // Another device vouches for a new start by linking this one. Starting here takes no signature.
+    let vouched = match first.identity(tx.address.device) {
+        Some(_) => tx.value("SELECT founding FROM device", ())?,
+        None => offered.peer(tx.address.device).as_ref() == Some(tx.party.peer()),
+    };
+    let mut revives = false;
+    for identity in offered.devices().map(|(_, identity)| identity).chain(offered.removed()) {
+        revives |=
+            tx.exists("SELECT 1 FROM unlinked WHERE fingerprint = ?", (identity.fingerprint(),))?;
+    }
+    if founder_is_known && vouched && !revives {
+        tx.run("UPDATE device SET founding = 0", ())?;
         return pin(tx, offered);
     }
-    drop_held(tx, known.account())?;
+    held::drop_all(tx, known.account())?;
     Err(bad_roster(known.account(), RosterError::Unendorsed))
 }
 
@@ -142,9 +161,9 @@ pub(crate) fn accept(tx: &Tx<'_>, roster: &Roster) -> Result<()> {
 /// Makes an identity change of held messages that the server's roster did not explain.
 fn question_held(tx: &Tx<'_>, account: &Name) -> Result<()> {
     if *account == tx.address.account {
-        return drop_held(tx, account);
+        return held::drop_all(tx, account);
     }
-    let Some((device, identity)) = held_identities(tx, account)?.pop() else {
+    let Some((device, identity)) = held::identities(tx, account)?.pop() else {
         return Ok(());
     };
     propose(tx, &Roster::new(account.device(device), identity))
@@ -165,6 +184,9 @@ pub(crate) fn pin(tx: &Tx<'_>, roster: &Roster) -> Result<()> {
         "INSERT INTO contacts (account, roster) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET roster = ?2",
         (account.as_str(), roster.export()),
     )?;
+    for removed in roster.removed().iter().filter(|_| *account == tx.address.account) {
+        tx.run("INSERT OR IGNORE INTO unlinked VALUES (?)", (removed.fingerprint(),))?;
+    }
     for Parsed::<Address>(peer) in
         tx.column("SELECT address FROM peers WHERE account = ?", (account.as_str(),))?
     {
@@ -175,7 +197,7 @@ pub(crate) fn pin(tx: &Tx<'_>, roster: &Roster) -> Result<()> {
         }
         // A device that was never pinned may yet turn out to be linked.
         if now.is_none() && old.is_some() {
-            drop_device(tx, &peer)?;
+            outbox::drop_device(tx, &peer)?;
         }
     }
     let is_pinned =
@@ -184,7 +206,7 @@ pub(crate) fn pin(tx: &Tx<'_>, roster: &Roster) -> Result<()> {
         tx.run("UPDATE contacts SET proposed = NULL WHERE account = ?", (account.as_str(),))?;
     }
     outbox::fan_out(tx, roster)?;
-    release_held(tx, roster)
+    held::release(tx, roster)
 }
 
 /// Drops what was made for an identity that no longer has this address.
@@ -196,69 +218,6 @@ fn forget_identity(tx: &Tx<'_>, peer: &Address, identity: &Identity) -> Result<(
     let sql = "UPDATE peers SET failures = 0, retry_at = 0, cause = NULL, reset_prekey = NULL
                WHERE address = ?";
     tx.run(sql, (&peer,)).map(drop)
-}
-
-/// Drops all that waits to go to a device.
-pub(crate) fn drop_device(tx: &Tx<'_>, peer: &Address) -> Result<()> {
-    let sql = "DELETE FROM deliveries WHERE peer = ? AND state IN ('queued', 'sent')
-               RETURNING message";
-    for message in tx.column(sql, (peer.to_string(),))? {
-        outbox::close_if_done(tx, message)?;
-    }
-    for sql in [
-        "DELETE FROM envelopes WHERE peer = ?",
-        "DELETE FROM receipts WHERE peer = ?",
-        "DELETE FROM resets WHERE peer = ?",
-    ] {
-        tx.run(sql, (peer.to_string(),))?;
-    }
-    Ok(())
-}
-
-/// Fails what is under way to `account`, and drops all else that waits to go there.
-pub(crate) fn stop_sending(tx: &Tx<'_>, account: &Name, cause: &Error) -> Result<()> {
-    outbox::fail_all(tx, account, cause)?;
-    let peers = tx.column("SELECT address FROM peers WHERE account = ?", (account.as_str(),))?;
-    peers.into_iter().try_for_each(|Parsed(peer)| drop_device(tx, &peer))
-}
-
-fn held_identities(tx: &Tx<'_>, account: &Name) -> Result<Vec<(u32, Identity)>> {
-    let sql = "SELECT device, held FROM inbox WHERE account = ? AND held IS NOT NULL
-               GROUP BY device, held ORDER BY max(seq)";
-    let rows: Vec<(u32, Vec<u8>)> = tx.rows(sql, (account.as_str(),))?;
-    rows.into_iter().map(|(device, held)| Ok((device, Identity::from_bytes(&held)?))).collect()
-}
-
-/// Hands out and confirms the held messages that `roster` vouches for.
-fn release_held(tx: &Tx<'_>, roster: &Roster) -> Result<()> {
-    let account = roster.account();
-    for (device, identity) in held_identities(tx, account)? {
-        let held = (account.as_str(), device, identity.as_bytes());
-        match Standing::of(Some(roster), device, identity.fingerprint()) {
-            Standing::Trusted => {
-                let sql = "UPDATE inbox SET held = NULL
-                           WHERE account = ? AND device = ? AND held = ? RETURNING id, sent_at";
-                for (id, sent_at) in tx.rows::<(String, _)>(sql, held)? {
-                    owe_receipt(tx, &account.device(device), &id, sent_at)?;
-                }
-            }
-            Standing::Removed => {
-                tx.run("DELETE FROM inbox WHERE account = ? AND device = ? AND held = ?", held)?;
-            }
-            Standing::Unknown => {}
-        }
-    }
-    Ok(())
-}
-
-/// Drops held messages as if they had never come, so that a later copy is not taken for a
-/// duplicate and confirmed.
-pub(crate) fn drop_held(tx: &Tx<'_>, account: &Name) -> Result<()> {
-    let sql = "DELETE FROM inbox WHERE account = ? AND held IS NOT NULL RETURNING message";
-    for message in tx.column::<Vec<u8>>(sql, (account.as_str(),))? {
-        tx.run("DELETE FROM seen WHERE message = ?", (message,))?;
-    }
-    Ok(())
 }
 
 /// Drops the pinned identity, and all that hangs from it.

@@ -57,11 +57,11 @@ pub use handshake::{Batch, BatchError, CheckedHandshake, Handshake, SessionKey, 
 pub use identity::{Fingerprint, Identity, Peer};
 pub use party::Party;
 pub use prekey::{
-    MAX_PREKEYS, PrekeyBatch, PrekeyId, PrekeyKind, PrekeyUse, ReceiverKeys, ReceiverPrekeySecret,
-    SenderKeys, SenderPrekeySecret, Signed, SignedPrekey, SignedSenderPrekey, Verified,
-    VerifiedBatch, VerifiedPrekey, VerifiedSenderPrekey,
+    MAX_PREKEY_LIFE, MAX_PREKEYS, MIN_PREKEY_LIFE, PrekeyBatch, PrekeyId, PrekeyKind, PrekeyUse,
+    ReceiverKeys, ReceiverPrekeySecret, SenderKeys, SenderPrekeySecret, Signed, SignedPrekey,
+    SignedSenderPrekey, Verified, VerifiedBatch, VerifiedPrekey, VerifiedSenderPrekey,
 };
 pub use ratchet::{DecryptError, EncryptError, MAX_JUMP, MAX_PLAINTEXT, Session, SessionId};
 pub use suite::{Suite, UnknownSuite};
 pub use threads::Threads;
-pub use time::Time;
+pub use time::{DAY, Time};

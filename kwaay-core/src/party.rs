@@ -67,11 +67,10 @@ impl Party {
         let suite = reader.suite()?;
         let peer = Peer::new(reader.field()?, Identity::from_bytes(reader.field()?)?)?;
         let kem = SeededKem::new(suite, reader.secret()?);
-        let scheme = suite.signature();
-        let signing = scheme.signing_key(reader.take(scheme.secret_key_len())?)?;
+        let verifying = peer.identity().verifying().clone();
+        let signing = verifying.signing_key(reader.take(suite.signature().secret_key_len())?)?;
         let ed25519 = suite.read_classical(|| reader.array().map(ed25519::SigningKey::import))?;
         let x25519 = suite.read_classical(|| reader.x25519_secret())?;
-        let verifying = peer.identity().verifying().clone();
         if identity(suite, &kem, verifying, &ed25519, &x25519) != *peer.identity() {
             return Err(DecodeError::Invalid("identity secret"));
         }

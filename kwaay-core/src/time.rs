@@ -1,6 +1,7 @@
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-pub(crate) const DAY: i64 = 24 * 60 * 60;
+/// A day, in seconds.
+pub const DAY: i64 = 24 * 60 * 60;
 
 /// A moment, to the second. Make one with `SystemTime::now().into()`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,8 +18,8 @@ impl Time {
         self.0
     }
 
-    pub(crate) fn plus_days(self, days: i64) -> Self {
-        Self(self.0.saturating_add(days * DAY))
+    pub(crate) fn plus(self, seconds: i64) -> Self {
+        Self(self.0.saturating_add(seconds))
     }
 }
 
@@ -26,5 +27,14 @@ impl From<SystemTime> for Time {
     fn from(time: SystemTime) -> Self {
         let seconds = time.duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_secs());
         Self(seconds.try_into().unwrap_or(i64::MAX))
+    }
+}
+
+/// A peer can claim any time, so this keeps it between 1970 and the start of 9999, which date
+/// libraries can show in every time zone.
+impl From<Time> for SystemTime {
+    fn from(time: Time) -> Self {
+        const START_OF_9999: i64 = 253_370_764_800;
+        UNIX_EPOCH + Duration::from_secs(time.0.clamp(0, START_OF_9999).unsigned_abs())
     }
 }

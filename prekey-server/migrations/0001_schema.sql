@@ -1,6 +1,8 @@
 -- The schema for both databases. `db/schema.rs` fills in the few words that differ.
+-- PostgreSQL keeps a checksum of this text, comments included, so it can never be edited.
 -- Times are seconds since 1970. No column is ever NULL. Every table below `devices` is keyed by
--- the device that owns the mailbox, and is written only under a lock on that device's row.
+-- the device that owns the mailbox, and is written only under a lock on that device's row, but for
+-- the sweep of `allowances`.
 -- Each index by time has the condition `device > 0`, which always holds and only the sweep states.
 -- A planner therefore cannot choose it for one device's rows, and read every other device's too.
 

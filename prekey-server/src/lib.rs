@@ -41,8 +41,11 @@ mod waiters;
 #[cfg(feature = "kemtls")]
 pub use self::http::Kemtls;
 pub use self::http::{Acceptor, Api, Applicant, Server, Stream, Tls, WakeUrl};
+pub use bytes::Bytes;
 pub use db::Location;
 pub use error::Error;
+pub use kwaay_core::{Address, Name};
+pub use kwaay_proto::{Answer, Token};
 pub use limits::Limits;
 pub use operator::Account;
 pub use rate::Rate;

@@ -3,12 +3,13 @@ use std::time::Duration;
 use clap::{Args, Command, FromArgMatches};
 use humantime::parse_duration;
 use kwaay_core::{MAX_BATCH, MAX_PREKEYS};
-use kwaay_proto::MAX_ENVELOPE;
+use kwaay_proto::{MAX_ENVELOPE, MAX_POOL};
 
 use crate::Rate;
 
 /// What the server allows. Each field is a flag of `kwaay-server serve`, with the same default.
 #[derive(Clone, Debug, Args)]
+#[non_exhaustive]
 #[command(next_help_heading = "Limits", about = None, long_about = None)]
 pub struct Limits {
     /// The largest envelope; the default fits 1 MiB of plaintext
@@ -20,7 +21,7 @@ pub struct Limits {
     #[arg(value_parser = count::<MAX_PREKEYS>)]
     pub batch_prekeys: usize,
     /// The most unclaimed one-time prekeys of a device
-    #[arg(long, value_name = "N", default_value = "512", value_parser = count::<HUGE>)]
+    #[arg(long, value_name = "N", default_value_t = MAX_POOL, value_parser = count::<HUGE>)]
     pub one_time_prekeys: usize,
     /// The most shared prekeys of a device
     #[arg(long, value_name = "N", default_value = "16", value_parser = count::<HUGE>)]

@@ -5,7 +5,7 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 use bytes::Bytes;
 use kwaay_core::{Address, Name};
 use kwaay_primitives::Domain;
-use kwaay_proto::Answer;
+use kwaay_proto::{Answer, Token};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tokio_util::sync::CancellationToken;
@@ -26,8 +26,9 @@ pub type Clock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
 /// Is told whose mailbox got an envelope, after the commit. It must not block.
 pub type Wake = Arc<dyn Fn(&Address) + Send + Sync>;
 
-/// How to run a [`Service`].
+/// How to run a [`Service`]. Start from the default, and set fields.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct Options {
     /// What it allows.
     pub limits: Limits,
@@ -35,6 +36,7 @@ pub struct Options {
     pub clock: Clock,
     /// For simulations: a seed for the secret of a new database, in place of the system's
     /// randomness. Nothing else in a call is random.
+    #[doc(hidden)]
     pub seed: Option<u64>,
     /// Whether SQLite syncs the disk at each commit. Turn it off only in tests.
     pub sync: bool,
@@ -106,7 +108,7 @@ impl Service {
 
     /// Answers the call `name` for the device with `token`. `request` is an encoded
     /// [`Request`](kwaay_proto::Request). A successful answer comes only after its commit.
-    pub async fn call(&self, name: &str, token: &[u8; 32], request: Bytes) -> Answer {
+    pub async fn call(&self, name: &str, token: &Token, request: Bytes) -> Answer {
         let started = Instant::now();
         let outcome = async {
             let context = Context::authenticate(&self.0, name, token).await?;
@@ -176,7 +178,7 @@ impl State {
             Ok(reply) => (answer.spent, answer.result) = (reply.spent, reply.result),
             Err(fault) => answer.refusal = Some(fault.into_refusal()),
         }
-        let call = kwaay_proto::CALLS.iter().find(|&&call| call == name).unwrap_or(&"unknown");
+        let call = kwaay_proto::call_named(name).unwrap_or("unknown");
         let refusal = answer.refusal.as_ref().map(|refusal| refusal.code());
         self.metrics.answered(call, refusal, started.elapsed());
         answer

@@ -107,17 +107,6 @@ impl Scheme {
         check_len("the verifying key", bytes, self.public_key_len())?;
         Ok(VerifyingKey { scheme: self, bytes: bytes.into() })
     }
-
-    /// Reads what [`SigningKey::export`] gave, and refuses a key that cannot sign.
-    pub fn signing_key(self, bytes: &[u8]) -> Result<SigningKey, Error> {
-        check_len("the signing key", bytes, self.secret_key_len())?;
-        let key = SigningKey { scheme: self, bytes: SecretBytes::copy_of_slice(bytes) };
-        // Falcon alone has malformed signing keys, and finds out only when it signs.
-        if self.name.starts_with("Falcon") && key.try_sign(&[]).is_none() {
-            return Err(Error::InvalidKey("the signing key"));
-        }
-        Ok(key)
-    }
 }
 
 impl PartialEq for Scheme {
@@ -181,6 +170,15 @@ impl VerifyingKey {
     /// The standard encoding.
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// Reads what [`SigningKey::export`] gave for this key's pair. liboqs cannot derive one key
+    /// from the other, so a trial signature must verify.
+    pub fn signing_key(&self, bytes: &[u8]) -> Result<SigningKey, Error> {
+        check_len("the signing key", bytes, self.scheme.secret_key_len())?;
+        let key = SigningKey { scheme: self.scheme, bytes: SecretBytes::copy_of_slice(bytes) };
+        let signs = key.try_sign(&[]).is_some_and(|signature| self.verify(&[], &signature).is_ok());
+        signs.then_some(key).ok_or(Error::InvalidKey("the signing key"))
     }
 
     /// Checks `signature` on `message`. The exact length is required, because liboqs would also

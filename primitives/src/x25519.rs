@@ -48,6 +48,7 @@ impl SecretKey {
     }
 
     /// The same from libsodium. It is the yardstick of the benchmarks.
+    #[doc(hidden)]
     pub fn diffie_hellman_by_libsodium(&self, public: &PublicKey) -> Secret<KEY_LEN> {
         self.multiply(public, libsodium_sys::crypto_scalarmult, 0)
     }

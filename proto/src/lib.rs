@@ -33,6 +33,33 @@ pub const MAX_PAGE_BYTES: usize = 2 << 20;
 /// [`Receipt`].
 pub const MAX_PAGE_ITEMS: usize = 1024;
 
+/// The largest pool of one-time prekeys. A server holds as many unless it is told otherwise.
+pub const MAX_POOL: usize = 512;
+
+/// The `Content-Type` of a [`Request`] and an [`Answer`].
+pub const CONTENT_TYPE: &str = "application/x-protobuf";
+
+/// A device's bearer token. Keep it out of logs.
+pub type Token = [u8; 32];
+
+/// The call named `name`, if there is one.
+pub fn call_named(name: &str) -> Option<&'static str> {
+    CALLS.iter().copied().find(|&call| call == name)
+}
+
+/// Whether an encoded message has more than `limit` fields. Ask before decoding it: two bytes on the
+/// wire can be an element of eighty in memory. No request or answer has a repeated field further
+/// down. Malformed bytes are left to the decoder, which stops where this does.
+pub fn has_more_fields(mut bytes: &[u8], limit: usize) -> bool {
+    use prost::encoding::{DecodeContext, decode_key, skip_field};
+
+    let skip = || {
+        let (tag, kind) = decode_key(&mut bytes).ok()?;
+        skip_field(kind, tag, &mut bytes, DecodeContext::default()).ok()
+    };
+    std::iter::from_fn(skip).nth(limit).is_some()
+}
+
 /// A request to the prekey server.
 pub trait Call: prost::Message + Default {
     /// The last part of its path, `/v1/NAME`.

@@ -1,5 +1,5 @@
 //! What the end-to-end tests share: the real server logic on a virtual clock, an account that
-//! breaks the rules, and the fault simulation.
+//! breaks the rules, the fault simulation, and the fixtures of each format version.
 
 pub mod logs;
 pub mod simulation;
@@ -7,9 +7,12 @@ pub mod story;
 
 mod host;
 mod puppet;
+mod tap;
 
-pub use host::{DAY, Host, count_rows};
+pub use host::{Host, START, copy_folder, count_rows};
+pub use kwaay_core::DAY;
 pub use puppet::Puppet;
+pub use tap::{Fault, Seen, Tap};
 
 /// The guide's Rust blocks are doctests.
 #[cfg(doctest)]

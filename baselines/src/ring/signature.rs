@@ -41,6 +41,7 @@ impl SigningKey {
 /// Checks that one of `ring`, given in either order, signed `message`.
 pub fn verify(ring: [&PublicKey; 2], message: &[u8], signature: &[u8]) -> Result<(), Error> {
     let (slots, salt) = decode(signature)?;
+    debug_assert!(encode(&slots, salt).is_some_and(|again| again == signature));
     let [first, second] = in_ring_order(ring, ring);
     let target = subtract_product(&challenge(ring, message, salt), &first.h, &slots[0]);
     let v = subtract_product(&target, &second.h, &slots[1]);
@@ -65,7 +66,7 @@ fn is_short(slots: &[Short; 2], v: &Reduced) -> bool {
 }
 
 /// `None` if a polynomial does not fit its slot.
-fn encode(slots: &[Short; 2], salt: &[u8; SALT_LEN]) -> Option<Vec<u8>> {
+fn encode(slots: &[Short; 2], salt: &[u8]) -> Option<Vec<u8>> {
     let mut signature = [&[0; 2 * SLOT_LEN][..], salt].concat();
     let fits = |(slot, u): (&mut [u8], &Short)| codec::comp_encode(Some(slot), u, LOG_N) != 0;
     signature.chunks_mut(SLOT_LEN).zip(slots).all(fits).then_some(signature)

@@ -47,7 +47,8 @@ impl Network {
 
     fn in_folder(folder: TempDir, spoilers: &[String]) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let options = Options { sync: false, ..Options::default() };
+        let mut options = Options::default();
+        options.sync = false;
         let service = runtime.block_on(Service::open(folder.path().join(DATABASE), options))?;
         let (record, posts) = mpsc::channel();
         Ok(Self { service, spoilers: spoilers.to_vec(), record, posts, runtime, folder })

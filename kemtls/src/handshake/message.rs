@@ -189,7 +189,11 @@ impl<'a> Reader<'a> {
 
     /// Checks the version and returns the random.
     fn hello(&mut self) -> Result<&'a [u8; 32], Error> {
-        if *self.array()? == VERSION { self.array() } else { Err(Error::NotKemtls) }
+        match *self.array()? {
+            VERSION => self.array(),
+            [b'K', found] => Err(Error::Version(found)),
+            _ => Err(Error::NotKemtls),
+        }
     }
 
     fn offer(&mut self) -> Result<PdkOffer<'a>, Error> {

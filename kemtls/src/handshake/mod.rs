@@ -60,6 +60,7 @@ impl Handshake {
     pub fn receive(&mut self, bytes: &[u8]) -> Result<(), Error> {
         let role = std::mem::replace(&mut self.role, Role::Ended);
         let message = Message::decode(bytes)?;
+        debug_assert!(message.encode() == bytes, "a message has one encoding");
         let common = &mut self.common;
         common.before_last = common.transcript.clone();
         common.record(&message, bytes);

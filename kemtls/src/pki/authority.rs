@@ -1,35 +1,28 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
-use kwaay_primitives::signature::SigningKey;
 use rustls_pki_types::{CertificateDer, ServerName};
 use sha2::{Digest as _, Sha256};
+use x509_cert::AlgorithmIdentifier;
 use x509_cert::attr::AttributeTypeAndValue;
-use x509_cert::builder::profile::BuilderProfile;
-use x509_cert::builder::{self, Builder, CertificateBuilder};
-use x509_cert::der::asn1::{Any, BitString, Ia5String, OctetString, Utf8StringRef};
+use x509_cert::der::asn1::{Any, Ia5String, Utf8StringRef};
+use x509_cert::der::oid::ObjectIdentifier;
 use x509_cert::der::oid::db::{rfc4519, rfc5280};
-use x509_cert::der::oid::{AssociatedOid, ObjectIdentifier};
-use x509_cert::der::{self, Decode, Document, Encode};
+use x509_cert::der::{self, Decode, Encode};
 use x509_cert::ext::Extension;
 use x509_cert::ext::pkix::name::GeneralName;
 use x509_cert::ext::pkix::{
-    AuthorityKeyIdentifier, BasicConstraints, ExtendedKeyUsage, KeyUsage, KeyUsages,
-    SubjectAltName, SubjectKeyIdentifier,
+    BasicConstraints, ExtendedKeyUsage, KeyUsage, KeyUsages, SubjectAltName,
 };
 use x509_cert::name::{Name, RdnSequence};
-use x509_cert::serial_number::SerialNumber;
-use x509_cert::spki::{self, SubjectPublicKeyInfoRef};
-use x509_cert::time::Time;
-use x509_cert::{AlgorithmIdentifier, SubjectPublicKeyInfo, TbsCertificate};
 use zeroize::Zeroizing;
 
 use super::algorithms::{DETACHED_KEY, MlDsa, kem_identifier, key_info};
 use super::roots::authority_algorithm;
+use super::signer::{Signer, extension};
 use super::{files, parse_name};
-use crate::{Certificate, Credentials, Kem, Roots, Scheme, SetupError};
+use crate::{Certificate, Credentials, Kem, Roots, Scheme, SetupError, Validity};
 
 /// The longest key inside a certificate. With [`MAX_NAMES`], it keeps certificates below the
 /// 64 KiB that webpki reads.
@@ -38,8 +31,6 @@ const MAX_NAMES: usize = 100;
 
 /// `ub-common-name` of RFC 5280.
 const MAX_COMMON_NAME_CHARS: usize = 64;
-
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// An ML-DSA key that issues certificates. Keep it away from the server, which does not need it.
 pub struct Authority {
@@ -162,11 +153,9 @@ impl Authority {
         let scheme = (authority_algorithm(&x509)?.scheme)();
         let public = x509.tbs_certificate().subject_public_key_info().clone();
         let bytes = files::key_from_pem(&public.algorithm, pem)?;
-        let matching = scheme.signing_key(&bytes).and_then(|key| {
-            let verifier = scheme.verifying_key(public.subject_public_key.raw_bytes())?;
-            verifier.verify(&[], &key.sign(&[])).map(|()| key)
-        });
-        let key = matching.map_err(|_| SetupError::KeyMismatch)?;
+        let verifier = scheme.verifying_key(public.subject_public_key.raw_bytes());
+        let key =
+            verifier.and_then(|key| key.signing_key(&bytes)).or(Err(SetupError::KeyMismatch))?;
         let name = x509.tbs_certificate().subject().clone();
         Self::new(Signer { name, key, public }, certificate)
     }
@@ -175,32 +164,6 @@ impl Authority {
 impl fmt::Debug for Authority {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Authority({})", self.signer.name)
-    }
-}
-
-/// When a certificate is valid.
-#[derive(Clone, Copy, Debug)]
-pub struct Validity(x509_cert::time::Validity);
-
-impl Validity {
-    /// From `not_before` to `not_after`, both included.
-    pub fn new(not_before: SystemTime, not_after: SystemTime) -> Result<Self, SetupError> {
-        match (Time::try_from(not_before), Time::try_from(not_after)) {
-            (Ok(start), Ok(end)) if not_before <= not_after => {
-                Ok(Self(x509_cert::time::Validity::new(start, end)))
-            }
-            _ => Err(Self::out_of_range()),
-        }
-    }
-
-    /// Until `days` after `now`. It begins a day before, for peers whose clocks are behind.
-    pub fn days_from(now: SystemTime, days: u32) -> Result<Self, SetupError> {
-        let period = now.checked_sub(DAY).zip(now.checked_add(DAY * days));
-        period.ok_or_else(Self::out_of_range).and_then(|(start, end)| Self::new(start, end))
-    }
-
-    fn out_of_range() -> SetupError {
-        SetupError::Invalid("a validity must run forwards, within the years 1970 to 9999".into())
     }
 }
 
@@ -236,95 +199,13 @@ fn role(purpose: ObjectIdentifier) -> der::Result<Extension> {
     extension(false, &ExtendedKeyUsage(vec![purpose]))
 }
 
-fn extension<T: AssociatedOid + Encode>(critical: bool, value: &T) -> der::Result<Extension> {
-    Ok(Extension { extn_id: T::OID, critical, extn_value: OctetString::new(value.to_der()?)? })
-}
-
-/// An authority's name and keys, in the shape that `x509-cert`'s builder takes.
-struct Signer {
-    name: Name,
-    key: SigningKey,
-    public: SubjectPublicKeyInfo,
-}
-
-impl Signer {
-    fn certify(
-        &self,
-        subject: Name,
-        key: SubjectPublicKeyInfo,
-        validity: Validity,
-        extensions: Vec<Extension>,
-    ) -> Result<Vec<u8>, SetupError> {
-        let build = || -> builder::Result<_> {
-            let profile = Profile { issuer: self.name.clone(), subject, extensions };
-            let serial = SerialNumber::generate(&mut rand::rng());
-            let mut builder = CertificateBuilder::new(profile, serial, validity.0, key)?;
-            let signature = self.key.sign(&builder.finalize(self)?);
-            Ok(builder.assemble(BitString::from_bytes(&signature)?, self)?.to_der()?)
-        };
-        build().map_err(|error| SetupError::Invalid(error.to_string()))
-    }
-}
-
-impl signature::Keypair for Signer {
-    type VerifyingKey = SignerKey;
-
-    fn verifying_key(&self) -> SignerKey {
-        SignerKey(self.public.clone())
-    }
-}
-
-impl spki::DynSignatureAlgorithmIdentifier for Signer {
-    fn signature_algorithm_identifier(&self) -> spki::Result<AlgorithmIdentifier> {
-        Ok(self.public.algorithm.clone())
-    }
-}
-
-#[derive(Clone)]
-struct SignerKey(SubjectPublicKeyInfo);
-
-impl spki::EncodePublicKey for SignerKey {
-    fn to_public_key_der(&self) -> spki::Result<Document> {
-        Ok(Document::encode_msg(&self.0)?)
-    }
-}
-
-struct Profile {
-    issuer: Name,
-    subject: Name,
-    extensions: Vec<Extension>,
-}
-
-impl BuilderProfile for Profile {
-    fn get_issuer(&self, _: &Name) -> Name {
-        self.issuer.clone()
-    }
-
-    fn get_subject(&self) -> Name {
-        self.subject.clone()
-    }
-
-    fn build_extensions(
-        &self,
-        subject: SubjectPublicKeyInfoRef<'_>,
-        issuer: SubjectPublicKeyInfoRef<'_>,
-        _: &TbsCertificate,
-    ) -> builder::Result<Vec<Extension>> {
-        let identifiers = [
-            extension(false, &SubjectKeyIdentifier::try_from(subject)?)?,
-            extension(false, &AuthorityKeyIdentifier::try_from(issuer)?)?,
-        ];
-        Ok([&self.extensions[..], &identifiers].concat())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn a_detached_key_is_bound_to_its_certificate() {
-        let now = SystemTime::UNIX_EPOCH + 20_000 * DAY;
+        let now = std::time::UNIX_EPOCH + std::time::Duration::from_secs(1_700_000_000);
         let validity = Validity::days_from(now, 1).unwrap();
         let authority = Authority::generate("Test", Scheme::ml_dsa_44(), validity).unwrap();
         let issue = || authority.issue("alice", Kem::default(), validity, vec![], 0).unwrap();

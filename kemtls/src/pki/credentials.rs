@@ -21,6 +21,11 @@ impl Credentials {
         Self::with_key(Certificate::from_pem(certificate)?, key)
     }
 
+    /// Reads what [`to_pem`](Self::to_pem) gave.
+    pub fn from_one_pem(text: &str) -> Result<Self, SetupError> {
+        Self::from_pem(text, text)
+    }
+
     /// Reads what [`save`](Self::save) wrote.
     pub fn load(certificate: impl AsRef<Path>, key: impl AsRef<Path>) -> Result<Self, SetupError> {
         let certificate = Certificate::load(certificate)?;
@@ -45,6 +50,11 @@ impl Credentials {
     /// The secret key as unencrypted PKCS #8.
     pub fn key_pem(&self) -> Zeroizing<String> {
         files::key_to_pem(&kem_identifier(self.certificate.kem()), &self.key.export())
+    }
+
+    /// The certificate and then the secret key, as one text.
+    pub fn to_pem(&self) -> Zeroizing<String> {
+        Zeroizing::new([&self.certificate.to_pem(), &**self.key_pem()].concat())
     }
 
     fn with_key(certificate: Certificate, pem: &str) -> Result<Self, SetupError> {

@@ -6,11 +6,14 @@ mod certificate;
 mod credentials;
 mod files;
 mod roots;
+mod signer;
+mod validity;
 
-pub use authority::{Authority, Validity};
+pub use authority::Authority;
 pub use certificate::Certificate;
 pub use credentials::Credentials;
 pub use roots::Roots;
+pub use validity::Validity;
 
 use rustls_pki_types::ServerName;
 

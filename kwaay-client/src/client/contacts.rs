@@ -3,7 +3,7 @@ use kwaay_core::Name;
 use crate::error::{Error, Result};
 use crate::store::{Parsed, Tx};
 use crate::work::Work;
-use crate::{Client, Contact, trust};
+use crate::{Client, Contact, held, outbox, trust};
 
 impl Client {
     /// Every contact, by name, as the store has them.
@@ -54,7 +54,7 @@ impl Client {
     /// Messages that are under way to it fail.
     pub async fn block(&self, name: &str) -> Result<()> {
         self.decide(name, |tx, name| {
-            part_with(tx, name, &Error::Blocked(name.clone()))?;
+            part_with(tx, name, &Error::Blocked(name.clone()).to_string())?;
             let sql = "INSERT INTO contacts (account, blocked) VALUES (?, 1)
                        ON CONFLICT DO UPDATE SET blocked = 1, proposed = NULL";
             tx.run(sql, (name.as_str(),)).map(drop)
@@ -72,7 +72,7 @@ impl Client {
     /// seen under this name is trusted as the first. Messages that are under way to it fail.
     pub async fn forget(&self, name: &str) -> Result<()> {
         self.decide(name, |tx, name| {
-            part_with(tx, name, &Error::Forgotten(name.clone()))?;
+            part_with(tx, name, &format!("{name} was removed from the contacts"))?;
             trust::forget(tx, name)
         })
         .await
@@ -88,10 +88,10 @@ impl Client {
     }
 }
 
-fn part_with(tx: &Tx<'_>, name: &Name, cause: &Error) -> Result<()> {
+fn part_with(tx: &Tx<'_>, name: &Name, cause: &str) -> Result<()> {
     if *name == tx.address.account {
         return Err(Error::OwnAccount);
     }
-    trust::stop_sending(tx, name, cause)?;
-    trust::drop_held(tx, name)
+    outbox::stop_sending(tx, name, cause)?;
+    held::drop_all(tx, name)
 }

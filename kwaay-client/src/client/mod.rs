@@ -54,8 +54,8 @@ impl Client {
     }
 
     /// Which handshake opened its first connection to a `kemtls://` server, in words for the user.
-    pub fn handshake(&self) -> Option<&str> {
-        self.transport.handshake()
+    pub fn via(&self) -> Option<&str> {
+        self.transport.via()
     }
 
     /// Does all pending work: fetches and opens mail, sends receipts and resets, resends, and

@@ -88,7 +88,7 @@ fn readiness(tx: &Tx<'_>, to: &Name) -> Result<(bool, bool)> {
         return Err(Error::Blocked(to.clone()));
     }
     let known = trust::pinned(tx, to)?.is_some_and(|roster| roster.suite() == tx.party.suite());
-    Ok((tx.value("SELECT registered FROM device", ())?, known))
+    Ok((tx.is_registered()?, known))
 }
 
 /// Passes on any error but those after which a message should wait in the outbox.

@@ -1,4 +1,4 @@
-use kwaay_core::{AccountCode, LinkCode, Roster};
+use kwaay_core::{AccountCode, LinkCode, Name, Roster};
 
 use crate::client::inbox_size;
 use crate::error::Result;
@@ -23,6 +23,9 @@ pub enum Event {
     /// The last upload of prekeys failed, for this reason. Conversations go on, but new ones may
     /// not start. Each sync tries again.
     RefillFailed(String),
+    /// This account seems to have written in a later version's format. Its device tries again for
+    /// 30 days, so the message arrives after an upgrade. [`Client::dismiss_all`] clears this.
+    NewerFormat(Name),
 }
 
 /// A device's state, as its store has it.
@@ -75,6 +78,8 @@ impl Client {
             events.extend((inbox_size(tx)? >= limit).then_some(Event::InboxFull));
             let refill: Option<String> = tx.value("SELECT refill_error FROM device", ())?;
             events.extend(refill.map(Event::RefillFailed));
+            let newer: Option<_> = tx.value("SELECT newer_from FROM device", ())?;
+            events.extend(newer.map(|Parsed(name)| Event::NewerFormat(name)));
             Ok(events)
         };
         self.store.transact(list).await
@@ -88,14 +93,15 @@ impl Client {
         self.store.transact(move |tx| tx.run(sql, (id.as_str(),))).await
     }
 
-    /// Stops listing every failed or unconfirmed message, and [`Event::Restored`].
+    /// Stops listing every failed or unconfirmed message, [`Event::Restored`] and
+    /// [`Event::NewerFormat`].
     pub async fn dismiss_all(&self) -> Result<()> {
         let dismiss = |tx: &mut Tx<'_>| {
             tx.run(
                 "UPDATE messages SET dismissed = 1 WHERE state IN ('unconfirmed', 'failed')",
                 (),
             )?;
-            tx.run("UPDATE device SET restored = 0", ()).map(drop)
+            tx.run("UPDATE device SET restored = 0, newer_from = NULL", ()).map(drop)
         };
         self.store.transact(dismiss).await
     }

@@ -1,15 +1,15 @@
-//! The store's key, and the encryption of values under it.
+//! Where the store's key comes from.
 
 use std::io::Write;
 use std::path::Path;
 use std::{fmt, fs};
 
-use kwaay_primitives::aead::{self, NONCE_LEN, TAG_LEN};
 use kwaay_primitives::{Secret, passphrase};
 use rand::CryptoRng;
+use unicode_normalization::UnicodeNormalization;
 use zeroize::{Zeroize, Zeroizing};
 
-use super::{DOMAIN, PAGE_SIZE};
+use super::Cipher;
 use crate::StoreError;
 
 /// What protects the secrets and messages in a store.
@@ -24,12 +24,47 @@ pub enum StoreKey {
     KeyFile,
 }
 
-impl StoreKey {
-    pub(super) fn kind(&self) -> &'static str {
+/// Which kind of [`StoreKey`] a store has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KeyKind {
+    /// [`StoreKey::Bytes`].
+    Bytes,
+    /// [`StoreKey::Passphrase`].
+    Passphrase,
+    /// [`StoreKey::KeyFile`].
+    KeyFile,
+}
+
+impl KeyKind {
+    /// What the store calls it, and errors too.
+    pub(super) fn as_str(self) -> &'static str {
         match self {
-            Self::Bytes(_) => "key",
-            Self::Passphrase(_) => "passphrase",
+            Self::Bytes => "key",
+            Self::Passphrase => "passphrase",
             Self::KeyFile => "key file",
+        }
+    }
+
+    pub(super) fn named(name: &str) -> Option<Self> {
+        [Self::Bytes, Self::Passphrase, Self::KeyFile]
+            .into_iter()
+            .find(|kind| kind.as_str() == name)
+    }
+}
+
+impl fmt::Display for KeyKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl StoreKey {
+    pub(super) fn kind(&self) -> KeyKind {
+        match self {
+            Self::Bytes(_) => KeyKind::Bytes,
+            Self::Passphrase(_) => KeyKind::Passphrase,
+            Self::KeyFile => KeyKind::KeyFile,
         }
     }
 
@@ -58,8 +93,14 @@ impl StoreKey {
         let key = match self {
             Self::Bytes(key) => Secret::copy_of(key),
             Self::Passphrase(text) if text.is_empty() => return Err(StoreError::EmptyPassphrase),
-            Self::Passphrase(text) => passphrase::derive_key(text.as_bytes(), salt)
-                .map_err(|error| StoreError::Database(error.to_string()))?,
+            Self::Passphrase(text) => {
+                // Keyboards differ in how they spell an accent. NFC at most triples the length,
+                // so this never moves and leaves no copy.
+                let mut normal = Zeroizing::new(String::with_capacity(3 * text.len()));
+                normal.extend(text.nfc());
+                passphrase::derive_key(normal.as_bytes(), salt)
+                    .map_err(|error| StoreError::Database(error.to_string()))?
+            }
             Self::KeyFile => {
                 let path = folder.join("key");
                 let text = Zeroizing::new(fs::read(&path).map_err(StoreError::file(path))?);
@@ -86,39 +127,5 @@ impl Drop for StoreKey {
 impl fmt::Debug for StoreKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "StoreKey({})", self.kind())
-    }
-}
-
-/// Seals values as `length ‖ ciphertext ‖ zeros ‖ salt`, each under a key derived from its salt.
-///
-/// `secure_delete` misses the copies of a row that SQLite leaves behind when it rebalances a tree.
-/// But the tail of a row that is longer than a page lies in overflow pages, which are not
-/// rebalanced, and are zeroed or cut off the file when freed. The padding puts the salt there, and without the salt any leftover
-/// is noise, even to someone with the store's key.
-pub(super) struct Cipher(Secret<32>);
-
-const SALT_LEN: usize = 32;
-
-impl Cipher {
-    pub fn seal(&self, purpose: &str, plaintext: &[u8], rng: &mut impl CryptoRng) -> Vec<u8> {
-        let salt = Secret::<SALT_LEN>::random(rng);
-        let len = plaintext.len() + TAG_LEN;
-        let mut sealed = Vec::with_capacity((4 + len).max(PAGE_SIZE) + SALT_LEN);
-        sealed.extend((len as u32).to_be_bytes());
-        aead::seal(&self.key(purpose, salt.expose()), &[0; NONCE_LEN], &[], plaintext, &mut sealed);
-        sealed.resize(sealed.len().max(PAGE_SIZE), 0);
-        sealed.extend(salt.expose());
-        sealed
-    }
-
-    pub fn open(&self, purpose: &str, sealed: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
-        let (len, rest) = sealed.split_first_chunk()?;
-        let (rest, salt) = rest.split_last_chunk()?;
-        let ciphertext = rest.get(..u32::from_be_bytes(*len) as usize)?;
-        aead::open(&self.key(purpose, salt), &[0; NONCE_LEN], &[], ciphertext).ok().map(Into::into)
-    }
-
-    fn key(&self, purpose: &str, salt: &[u8; SALT_LEN]) -> Secret<32> {
-        DOMAIN.xof(purpose, &[self.0.expose(), salt])
     }
 }

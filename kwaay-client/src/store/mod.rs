@@ -1,11 +1,13 @@
 //! A device's SQLite file. All access is by whole transactions on a blocking thread, so that none
 //! spans an `await` and a dropped future cannot leave one half done.
 
+mod cipher;
 mod key;
 mod lock;
 mod tx;
 
 use std::fs::{DirBuilder, File};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -17,8 +19,8 @@ use rand::{CryptoRng, RngExt};
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use zeroize::Zeroizing;
 
-use self::key::Cipher;
-pub use self::key::StoreKey;
+use self::cipher::Cipher;
+pub use self::key::{KeyKind, StoreKey};
 pub(crate) use self::lock::Lock;
 pub(crate) use self::tx::{Parsed, Sealed, Tx};
 use crate::StoreError;
@@ -27,6 +29,7 @@ use crate::error::Result;
 pub(crate) const DOMAIN: Domain = Domain::new("K-Waay v1 client store");
 
 const FILE: &str = "store.db";
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"KWcl");
 const VERSION: i32 = 1;
 const PAGE_SIZE: usize = 4096;
 
@@ -71,13 +74,17 @@ impl Database {
         if !path.exists() {
             create.then(|| private_file(&path)).ok_or(StoreError::Missing(folder.into()))??;
         }
-        let mut connection = Connection::open(path)?;
+        let mut connection = Connection::open(&path)?;
         connection.busy_timeout(Duration::from_secs(60))?;
         connection.set_prepared_statement_cache_capacity(128);
-        let found = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-        if found > VERSION {
-            return Err(StoreError::Newer { found, known: VERSION }.into());
+        let sql = "SELECT application_id = ? OR NOT EXISTS (SELECT 1 FROM sqlite_schema)
+                   FROM pragma_application_id";
+        if !connection.query_one(sql, (APPLICATION_ID,), |row| row.get(0))? {
+            return Err(
+                StoreError::file(path)(io::Error::other("it belongs to another program")).into()
+            );
         }
+        let found = version(&connection)?;
         connection.execute_batch(PRAGMAS)?;
         if found == 0 {
             if !create {
@@ -88,6 +95,7 @@ impl Database {
             ))?;
             let sql = connection.transaction()?;
             sql.execute_batch(include_str!("schema.sql"))?;
+            sql.pragma_update(None, "application_id", APPLICATION_ID)?;
             sql.pragma_update(None, "user_version", VERSION)?;
             sql.commit()?;
         }
@@ -113,7 +121,7 @@ impl Database {
             self.connection.query_one("SELECT secrets FROM identity", (), |row| row.get(0))?;
         let secrets = cipher.open("identity", &sealed).ok_or(StoreError::WrongKey(key.kind()))?;
         let (token, party) = secrets.split_first_chunk().ok_or(StoreError::damaged("no token"))?;
-        let party = Party::import(party)?.with_threads(threads);
+        let party = Party::import(party).map_err(StoreError::damaged)?.with_threads(threads);
         let address = String::from_utf8_lossy(party.peer().address()).parse()?;
         let (token, connection) = (Secret::copy_of(token), Mutex::new((self.connection, rng)));
         Ok(Store { folder: self.folder, address, party, token, clock, cipher, connection })
@@ -122,7 +130,9 @@ impl Database {
     fn cipher(&self, key: &StoreKey) -> Result<Cipher> {
         let sql = "SELECT key_kind, salt FROM device";
         let row = self.connection.query_one(sql, (), |row| row.try_into()).optional()?;
-        let (expected, salt): (String, _) = row.ok_or(StoreError::Missing(self.folder.clone()))?;
+        let (kind, salt): (String, _) = row.ok_or(StoreError::Missing(self.folder.clone()))?;
+        let expected =
+            KeyKind::named(&kind).ok_or(StoreError::damaged("an unknown kind of key"))?;
         if expected != key.kind() {
             return Err(StoreError::OtherKind { expected, given: key.kind() }.into());
         }
@@ -145,7 +155,7 @@ impl Database {
         sql.execute_batch("DELETE FROM prekeys; DELETE FROM uploads; DELETE FROM contacts;")?;
         sql.execute(
             "REPLACE INTO device (id, key_kind, salt, pool) VALUES (1, ?, ?, ?)",
-            (key.kind(), salt, pool as i64),
+            (key.kind().as_str(), salt, pool as i64),
         )?;
         sql.execute(
             "REPLACE INTO identity VALUES (1, ?)",
@@ -173,6 +183,8 @@ impl Store {
             let mut guard = store.connection.lock().unwrap_or_else(PoisonError::into_inner);
             let (connection, rng) = &mut *guard;
             let sql = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            // A later version that shares the store may have migrated it since it was opened.
+            version(&sql)?;
             let Self { cipher, party, address, .. } = &*store;
             let mut tx = Tx {
                 sql,
@@ -194,6 +206,16 @@ impl Store {
     pub fn into_rng(self) -> Rng {
         self.connection.into_inner().unwrap_or_else(PoisonError::into_inner).1
     }
+}
+
+/// The store's format version, unless it is a later one than this software knows.
+fn version(connection: &Connection) -> Result<i32> {
+    let found =
+        connection.prepare_cached("PRAGMA user_version")?.query_one((), |row| row.get(0))?;
+    if found > VERSION {
+        return Err(StoreError::Newer { found, known: VERSION }.into());
+    }
+    Ok(found)
 }
 
 /// Runs disk or CPU work off the async threads.

@@ -1,5 +1,5 @@
 -- Version 1 of a device's store. Times are seconds since 1970. A column marked "sealed" is
--- encrypted under the store key, and must stay the last of its table: see key.rs.
+-- encrypted under the store key, and must stay the last of its table: see cipher.rs.
 
 CREATE TABLE device (
     id INTEGER PRIMARY KEY CHECK (id = 1),
@@ -9,11 +9,15 @@ CREATE TABLE device (
     authority BLOB,
     pool INTEGER NOT NULL,
     registered INTEGER NOT NULL DEFAULT 0,
+    -- Whether it has asked to found its account again, which another device founded before.
+    founding INTEGER NOT NULL DEFAULT 0,
     -- How many prekeys this device has spent. A server that knows of more reveals a restore.
     spent INTEGER NOT NULL DEFAULT 0,
     restored INTEGER NOT NULL DEFAULT 0,
     retry_at INTEGER NOT NULL DEFAULT 0,
-    refill_error TEXT
+    refill_error TEXT,
+    -- The last account that wrote in a later format, until the app dismisses that.
+    newer_from TEXT
 ) STRICT;
 
 CREATE TABLE identity (
@@ -66,6 +70,9 @@ CREATE TABLE contacts (
 ) STRICT;
 CREATE INDEX contacts_in_doubt ON contacts (lookup_at) WHERE lookup_at IS NOT NULL;
 CREATE INDEX contacts_changed ON contacts (account) WHERE proposed IS NOT NULL;
+
+-- Every device ever removed from the own account. Its roster forgets them when it starts anew.
+CREATE TABLE unlinked (fingerprint BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;
 
 -- Other devices.
 CREATE TABLE peers (

@@ -2,14 +2,13 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::str::FromStr;
 
-use kwaay_core::{Address, Name, Party, Roster, Time};
+use kwaay_core::{Address, DecodeError, Name, Party, Roster, Time};
 use rand::RngExt;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{OptionalExtension, Params, Row, Transaction};
 use zeroize::Zeroizing;
 
-use super::Rng;
-use super::key::Cipher;
+use super::{Cipher, Rng};
 use crate::StoreError;
 use crate::error::Result;
 
@@ -54,6 +53,11 @@ impl<T: for<'r> TryFrom<&'r Row<'r>, Error = rusqlite::Error>> Columns for T {}
 impl Tx<'_> {
     pub fn time(&self) -> Time {
         Time::from_unix(self.now)
+    }
+
+    /// Whether a server has confirmed this device.
+    pub fn is_registered(&self) -> Result<bool> {
+        self.value("SELECT registered FROM device", ())
     }
 
     pub fn random_id(&mut self) -> [u8; 16] {
@@ -118,6 +122,16 @@ impl Tx<'_> {
     pub fn unseal(&self, kind: Sealed, sealed: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
         let damaged = || StoreError::Damaged(format!("a {} does not decrypt", kind.purpose()));
         Ok(self.cipher.open(kind.purpose(), sealed).ok_or_else(damaged)?)
+    }
+
+    /// Unseals a secret and decodes it.
+    pub fn import<T>(
+        &self,
+        kind: Sealed,
+        sealed: &[u8],
+        import: fn(&[u8]) -> Result<T, DecodeError>,
+    ) -> Result<T> {
+        Ok(import(&self.unseal(kind, sealed)?).map_err(StoreError::damaged)?)
     }
 }
 

@@ -22,7 +22,6 @@ use super::url::{Scheme, ServerUrl};
 use super::{Answering, BoxError, Given, Settings, Token, Transport, TransportError};
 use crate::error::{Error, Result};
 
-const PROTOBUF: &str = "application/x-protobuf";
 const MAX_ANSWER: usize = 2 * MAX_PAGE_BYTES;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Enough for a long poll, or for a full page on a slow link.
@@ -107,7 +106,7 @@ impl<C: Connect + Clone + Send + Sync + 'static> Http<C> {
         bearer.set_sensitive(true);
         let request = Request::post(format!("{}/v1/{name}", self.url))
             .header(AUTHORIZATION, bearer)
-            .header(CONTENT_TYPE, PROTOBUF)
+            .header(CONTENT_TYPE, kwaay_proto::CONTENT_TYPE)
             .body(Full::new(body))?;
         let response = match self.client.request(request.clone()).await {
             // The server may have closed a kept connection, and every call is safe to repeat.
@@ -142,13 +141,13 @@ impl<C: Connect + Clone + Send + Sync + 'static> Transport for Http<C> {
         })
     }
 
-    fn handshake(&self) -> Option<&str> {
+    fn via(&self) -> Option<&str> {
         self.handshake.get().map(String::as_str)
     }
 }
 
 fn read_answer(response: Response<Bytes>) -> Result<Answer, BoxError> {
-    if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == PROTOBUF) {
+    if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == kwaay_proto::CONTENT_TYPE) {
         return Ok(Answer::decode(response.into_body())?);
     }
     // A proxy in front of the server has answered.

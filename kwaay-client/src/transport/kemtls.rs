@@ -117,10 +117,10 @@ fn config(Settings { url, authority, client_key }: &Settings) -> Result<ClientCo
         .map_err(|error| Error::Settings(format!("no authority to trust for {url}: {error}")))?;
     let config = ClientConfig::new(roots);
     let Some(pem) = client_key else { return Ok(config) };
-    let pem = String::from_utf8_lossy(pem);
-    let credentials = Credentials::from_pem(&pem, &pem).map_err(|error| {
-        Error::Settings(format!("that is not a client certificate with its key: {error}"))
-    })?;
+    let credentials =
+        Credentials::from_one_pem(&String::from_utf8_lossy(pem)).map_err(|error| {
+            Error::Settings(format!("that is not a client certificate with its key: {error}"))
+        })?;
     Ok(config.with_credentials(credentials))
 }
 

@@ -9,15 +9,12 @@ mod url;
 use std::pin::Pin;
 
 use bytes::Bytes;
-use kwaay_proto::Answer;
+use kwaay_proto::{Answer, Token};
 
 pub use self::http::connect;
 pub(crate) use self::settings::{Given, Settings};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
-
-/// A device's bearer token. Keep it out of logs.
-pub type Token = [u8; 32];
 
 /// An answer on its way.
 pub type Answering<'a> = Pin<Box<dyn Future<Output = Result<Answer, TransportError>> + Send + 'a>>;
@@ -29,7 +26,7 @@ pub trait Transport: Send + Sync {
     fn call<'a>(&'a self, name: &'static str, token: &'a Token, request: Bytes) -> Answering<'a>;
 
     /// Which KEMTLS handshake opened its first connection, in words for the user.
-    fn handshake(&self) -> Option<&str> {
+    fn via(&self) -> Option<&str> {
         None
     }
 }

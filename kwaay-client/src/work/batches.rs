@@ -148,7 +148,7 @@ fn decapsulate(
     );
     let secret: Vec<u8> =
         tx.value("DELETE FROM prekeys WHERE id = ? RETURNING secret", (prekey.id,))?;
-    let secret = ReceiverPrekeySecret::import(&tx.unseal(Sealed::Prekey, &secret)?)?;
+    let secret = tx.import(Sealed::Prekey, &secret, ReceiverPrekeySecret::import)?;
     let keys = tx.party.batch_receive(secret, batch);
     let opened =
         OpenedBatch { shared: prekey.shared, handshakes: envelopes.len(), aborted: keys.is_err() };

@@ -1,10 +1,11 @@
 //! What keeps the store bounded. It runs only after the clock has been checked.
 
-use super::prekeys::MIN_LIFE;
+use kwaay_core::{DAY, MIN_PREKEY_LIFE};
+
+use crate::State;
 use crate::error::Result;
 use crate::outbox::{self, PATIENCE};
 use crate::store::Tx;
-use crate::{DAY, State};
 
 /// How long a duplicate is recognised: longer than a message is resent and then waits in a mailbox.
 const MEMORY: i64 = 90 * DAY;
@@ -34,7 +35,7 @@ pub(super) fn expire(tx: &Tx<'_>, unfetched: bool) -> Result<()> {
     after("DELETE FROM receipts WHERE owed_at < ?", -PATIENCE)?;
     after("DELETE FROM resets WHERE owed_at < ?", -PATIENCE)?;
     after("DELETE FROM reservations WHERE made_at < ?", -RESERVATION)?;
-    after("DELETE FROM prekeys WHERE kind = 'sender' AND expires < ?", MIN_LIFE)?;
+    after("DELETE FROM prekeys WHERE kind = 'sender' AND expires < ?", MIN_PREKEY_LIFE)?;
     after(
         "DELETE FROM prekeys WHERE kind IN ('one-time', 'shared', 'reserved') AND expires < ?",
         -MAILBOX,

@@ -14,10 +14,13 @@ use crate::trust;
 /// A sync stops fetching after this many pages, so that a flood of mail cannot keep it from sending.
 const PAGES: usize = 16;
 
+/// The same for a sealed batch. An honest server's mailbox has fewer.
+const SEALED_PAGES: usize = 1024;
+
 impl Work<'_> {
     /// Fetches until the mailbox is empty, the inbox is full, or enough has come for one sync.
     pub(super) async fn fetch(&mut self) -> Result<()> {
-        self.room = self.client.inbox_limit - self.transact(|tx| inbox_size(tx)).await?;
+        self.room = self.client.inbox_limit - self.transact(|tx| used(tx)).await?;
         self.report.more = true;
         for _ in 0..PAGES {
             if self.report.more && self.room > 0 {
@@ -30,7 +33,10 @@ impl Work<'_> {
     /// Fetches until all of `wanted` is stored. Those belong to a sealed batch, which would be
     /// opened without them, so they may overfill the inbox once over.
     pub(super) async fn fetch_sealed(&mut self, mut wanted: Vec<LetterId>) -> Result<()> {
-        while !wanted.is_empty() && self.room > -self.client.inbox_limit {
+        for _ in 0..SEALED_PAGES {
+            if wanted.is_empty() || self.room <= -self.client.inbox_limit {
+                break;
+            }
             let stored = self.fetch_page().await?;
             wanted.retain(|id| self.report.more && !stored.contains(id));
         }
@@ -55,34 +61,39 @@ impl Work<'_> {
     }
 }
 
-/// An envelope that is well formed enough to be answered.
-struct Arrival {
-    sender: Address,
-    session: SessionId,
-    content: Content,
+/// The bytes of the inbox, and of the envelopes that wait for a batch.
+fn used(tx: &Tx<'_>) -> Result<i64> {
+    let sql = "SELECT (SELECT ifnull(sum(length(content)), 0) FROM incoming)
+                    + (SELECT ifnull(sum(length(bytes)), 0) FROM handshakes)";
+    Ok(inbox_size(tx)? + tx.value::<i64>(sql, ())?)
 }
 
-impl Arrival {
-    fn decode(delivery: Delivery) -> Option<Self> {
-        let envelope = Envelope::decode(delivery.envelope).ok()?;
-        let content = envelope.content.filter(|_| envelope.version == ENVELOPE_VERSION)?;
-        let session = match &content {
-            Content::Ciphertext(ciphertext) => Session::id_of(&ciphertext.message).ok()?,
-            Content::Reset(reset) => reset.session_id[..].try_into().ok()?,
-        };
-        Some(Self { sender: delivery.id?.sender.parse().ok()?, session, content })
+/// The session that an envelope is about, if it is well formed enough to be answered.
+fn session_of(content: &Content) -> Option<SessionId> {
+    match content {
+        Content::Ciphertext(ciphertext) => Session::id_of(&ciphertext.message).ok(),
+        Content::Reset(reset) => reset.session_id[..].try_into().ok(),
     }
 }
 
+/// What is dropped here gets no receipt. Its sender posts it again each day, and in the end learns
+/// that it is unconfirmed.
 fn store(tx: &Tx<'_>, delivery: Delivery) -> Result<()> {
-    // What is dropped here gets no receipt, so its sender learns that it is unconfirmed.
-    let Some(Arrival { sender, session, content }) = Arrival::decode(delivery) else {
-        tracing::debug!("dropping a malformed envelope");
+    let Some(sender) = delivery.id.and_then(|id| id.sender.parse::<Address>().ok()) else {
         return Ok(());
     };
     if sender == *tx.address || trust::is_blocked(tx, &sender.account)? {
         return Ok(());
     }
+    let Envelope { version, content } = Envelope::decode(delivery.envelope).unwrap_or_default();
+    if version > ENVELOPE_VERSION {
+        return open::note_newer(tx, &sender);
+    }
+    let content = content.filter(|_| version == ENVELOPE_VERSION);
+    let Some((session, content)) = content.as_ref().and_then(session_of).zip(content) else {
+        tracing::debug!("dropping a malformed envelope");
+        return Ok(());
+    };
     let (is_reset, content, handshake) = match content {
         Content::Ciphertext(ciphertext) => (false, ciphertext.message, ciphertext.handshake),
         Content::Reset(reset) => (true, reset.prekey, Default::default()),

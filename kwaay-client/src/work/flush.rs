@@ -1,25 +1,26 @@
-//! Posting what is due, to several devices at once and to each in order. Backoff is kept for each
-//! device, so that one full mailbox delays nobody else.
+//! Posting what is due, to several devices at once and to each in order.
+
+use std::collections::HashMap;
 
 use futures_util::future::join_all;
-use kwaay_core::{Address, Name, Peer, SessionId, SignedPrekey};
-use kwaay_proto::{
-    self as proto, Claim, Code, Letter, Lookup, MAX_PAGE_BYTES, MAX_PAGE_ITEMS, Post, Recipient,
-};
+use kwaay_core::{Address, Peer, SessionId, SignedPrekey};
+use kwaay_proto::{Claim, Code, Letter, MAX_PAGE_BYTES, MAX_PAGE_ITEMS, Post, Recipient};
 
 use super::encrypt::{Route, encrypt, has_plaintext};
 use super::prekeys::SENDER_POOL;
-use super::server::MAX_PAUSE;
+use super::refusals::{back_off, give_up};
+use super::rosters::doubted;
 use super::{Work, prekeys, resets};
 use crate::error::{Error, Result};
 use crate::store::{Parsed, Tx};
-use crate::{State, outbox, sessions, trust};
+use crate::{outbox, sessions, trust};
 
 /// How many devices share a round of requests and commits.
 const GROUP: usize = SENDER_POOL;
 
-/// How often a refusal that this device can mend is retried at once.
-const QUICK_RETRIES: u32 = 3;
+/// How often one sync tries to start a session with one device. A server that takes the first
+/// envelope of each and refuses the second would otherwise keep it going for ever.
+const MAX_HANDSHAKES: u32 = 8;
 
 /// A device that something is due for.
 struct Target {
@@ -36,8 +37,10 @@ struct Target {
 
 impl Work<'_> {
     pub(super) async fn flush(&mut self) -> Result<()> {
+        let mut tries = HashMap::new();
         loop {
-            let (doubted, due) = self.transact(|tx| Ok((doubted(tx)?, due(tx)?))).await?;
+            let (doubted, mut due) = self.transact(|tx| Ok((doubted(tx)?, due(tx)?))).await?;
+            due.retain(|peer| tries.get(peer).is_none_or(|&tries| tries < MAX_HANDSHAKES));
             if doubted.is_empty() && due.is_empty() {
                 return Ok(());
             }
@@ -45,38 +48,23 @@ impl Work<'_> {
                 self.look_up(accounts).await?;
             }
             for peers in due.chunks(GROUP) {
-                self.flush_group(peers.to_vec()).await?;
+                self.flush_group(peers.to_vec(), &mut tries).await?;
             }
         }
     }
 
-    /// An account's roster, or `None` if there is no such account.
-    pub async fn roster_of(&self, account: &Name) -> Result<Option<proto::Roster>> {
-        match self.call_after_restore(Lookup { account: account.to_string() }).await {
-            Err(error) if error.code() == Some(Code::UnknownAccount) => Ok(None),
-            result => result.map(Some),
-        }
-    }
-
-    async fn look_up(&self, accounts: &[Name]) -> Result<()> {
-        let rosters = join_all(accounts.iter().map(|account| self.roster_of(account))).await;
-        let answers: Vec<_> = accounts.iter().cloned().zip(rosters).collect();
-        self.apply(answers, |tx, (account, roster)| {
-            match roster.and_then(|roster| trust::learn(tx, &account, roster.as_ref())) {
-                Err(Error::BadAnswer(_) | Error::Refused(_)) => {
-                    let sql = "UPDATE contacts SET lookup_at = ? WHERE account = ?";
-                    tx.run(sql, (tx.now + 60, account.as_str())).map(drop)
-                }
-                result => result,
-            }
-        })
-        .await
-    }
-
-    async fn flush_group(&mut self, peers: Vec<Address>) -> Result<()> {
+    async fn flush_group(
+        &mut self,
+        peers: Vec<Address>,
+        tries: &mut HashMap<Address, u32>,
+    ) -> Result<()> {
         let (mut targets, ready) = self.transact(move |tx| plan(tx, &peers)).await?;
         let needs_handshake = |t: &&Target| matches!(t.route, Some(None | Some(Route::New(_))));
-        let handshakes = targets.iter().filter(needs_handshake).count();
+        let mut handshakes = 0;
+        for target in targets.iter().filter(needs_handshake) {
+            *tries.entry(target.address.clone()).or_default() += 1;
+            handshakes += 1;
+        }
         if handshakes > ready {
             self.need_sender_prekeys(handshakes).await?;
         }
@@ -121,7 +109,7 @@ impl Work<'_> {
     }
 
     /// Commits what each answer says, and only then fails with the first that did not come.
-    async fn apply<T: Send + 'static>(
+    pub(super) async fn apply<T: Send + 'static>(
         &self,
         answers: Vec<T>,
         take: fn(&Tx<'_>, T) -> Result<()>,
@@ -145,12 +133,6 @@ pub(crate) fn has_due_work(tx: &Tx<'_>) -> Result<bool> {
     Ok(tx.exists("SELECT 1 FROM incoming", ())? || !doubted(tx)?.is_empty() || !due(tx)?.is_empty())
 }
 
-fn doubted(tx: &Tx<'_>) -> Result<Vec<Name>> {
-    let sql = "SELECT account FROM contacts INDEXED BY contacts_in_doubt
-               WHERE lookup_at <= ? AND proposed IS NULL AND NOT blocked";
-    Ok(tx.column(sql, (tx.now,))?.into_iter().map(|Parsed(account)| account).collect())
-}
-
 fn due(tx: &Tx<'_>) -> Result<Vec<Address>> {
     let sql = "SELECT address FROM (
                    SELECT DISTINCT peer FROM unencrypted UNION SELECT DISTINCT peer FROM receipts
@@ -171,7 +153,7 @@ fn plan(tx: &Tx<'_>, peers: &[Address]) -> Result<(Vec<Target>, usize)> {
         let Some((peer, roster)) =
             roster.and_then(|roster| Some((roster.peer(address.device)?, roster)))
         else {
-            trust::drop_device(tx, address)?;
+            outbox::drop_device(tx, address)?;
             continue;
         };
         let route = match has_plaintext(tx, address)? {
@@ -256,46 +238,4 @@ fn settle(tx: &Tx<'_>, target: Target, accepted: Result<usize>) -> Result<()> {
         }
         Err(error) => Err(error),
     }
-}
-
-/// Drops an envelope that the server will never take. It may hold the handshake, so its session
-/// ends with it, and the next try spends another sender prekey.
-fn give_up(
-    tx: &Tx<'_>,
-    peer: &Address,
-    (envelope, session): (i64, Option<SessionId>),
-    error: &Error,
-) -> Result<()> {
-    if error.code() == Some(Code::TooLarge) {
-        for message in
-            tx.column("SELECT message FROM deliveries WHERE envelope = ?", (envelope,))?
-        {
-            outbox::end(tx, message, State::Failed, Some(error))?;
-        }
-    }
-    // Later messages are encrypted anew too, so that none overtakes it on another session.
-    let sql =
-        "DELETE FROM envelopes WHERE peer = ? AND (seq = ? OR post_at = 0 AND expires IS NULL)";
-    tx.run(sql, (peer.to_string(), envelope))?;
-    session.map_or(Ok(()), |session| sessions::end(tx, peer, &session))
-}
-
-fn back_off(tx: &Tx<'_>, peer: &Address, error: Error) -> Result<()> {
-    use Code::{Invalid, PrekeyClosed, RosterChanged, TooLarge, UnknownAccount};
-    if matches!(error.code(), Some(RosterChanged | UnknownAccount)) {
-        trust::doubt(tx, &peer.account)?;
-    }
-    let failures: u32 =
-        tx.value("SELECT failures FROM peers WHERE address = ?", (peer.to_string(),))?;
-    let mendable = matches!(
-        error.code(),
-        Some(RosterChanged | UnknownAccount | PrekeyClosed | Invalid | TooLarge)
-    );
-    let wait = match &error {
-        _ if mendable && failures < QUICK_RETRIES => 0,
-        Error::Refused(refusal) => refusal.retry_after.min(MAX_PAUSE).max(1 << failures.min(10)),
-        _ => 1 << failures.min(10),
-    };
-    let sql = "UPDATE peers SET failures = failures + 1, retry_at = ?, cause = ? WHERE address = ?";
-    tx.run(sql, (tx.now + i64::from(wait), error.to_string(), peer.to_string())).map(drop)
 }

@@ -8,7 +8,9 @@ mod fetch;
 mod flush;
 mod open;
 mod prekeys;
+mod refusals;
 mod resets;
+mod rosters;
 mod server;
 
 use std::sync::Arc;

@@ -52,9 +52,15 @@ fn open(tx: &mut Tx<'_>, envelope: &Incoming) -> Result<()> {
     let Some((identity, plaintext)) = decrypt(tx, envelope)? else {
         return resets::owe(tx, sender, &envelope.session);
     };
-    tx.run("INSERT INTO seen (digest, seen_at) VALUES (?, ?)", (digest, tx.now))?;
     let standing = trust::judge(tx, sender, &identity)?;
-    match Payload::decode(&plaintext[..]).ok().and_then(|payload| payload.content) {
+    let payload = Payload::decode(&plaintext[..]).ok();
+    if payload.as_ref().is_some_and(|payload| payload.content.is_none()) {
+        // Its key is gone. Since it is not noted as seen, its repost earns a reset and it is
+        // encrypted anew, each day until this device can read it.
+        return note_newer(tx, sender);
+    }
+    tx.run("INSERT INTO seen (digest, seen_at) VALUES (?, ?)", (digest, tx.now))?;
+    match payload.and_then(|payload| payload.content) {
         Some(Content::Text(text)) if standing != Standing::Removed && is_valid(&text) => {
             let held = (standing == Standing::Unknown).then_some(&identity);
             // The time is part of it, so that an id which a restored sender uses again is not lost.
@@ -77,6 +83,11 @@ fn open(tx: &mut Tx<'_>, envelope: &Incoming) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// Tells the app that `sender` wrote in a format that this version does not know.
+pub(super) fn note_newer(tx: &Tx<'_>, sender: &Address) -> Result<()> {
+    tx.run("UPDATE device SET newer_from = ?", (sender.account.as_str(),)).map(drop)
 }
 
 /// A session is stored only once a message has decrypted on it.

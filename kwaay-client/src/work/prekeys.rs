@@ -1,20 +1,17 @@
 //! Keeping the pools of prekeys full, and the server's copy of them true.
 
 use bytes::Bytes;
-use kwaay_core::{MAX_PREKEYS, PrekeyBatch, PrekeyId, PrekeyUse, SenderPrekeySecret};
+use kwaay_core::{
+    MAX_PREKEYS, MIN_PREKEY_LIFE, PrekeyBatch, PrekeyId, PrekeyUse, SenderPrekeySecret,
+};
 use kwaay_proto::{MAX_PAGE_ITEMS, Retire, Stock, Upload};
 
 use super::Work;
-use crate::DAY;
 use crate::error::{Error, Result};
 use crate::store::{Sealed, Tx};
 
 pub(crate) const SHARED_POOL: usize = 4;
 pub(super) const SENDER_POOL: usize = 16;
-
-/// A prekey is offered, or used for sending, only while it has this long to live. So a handshake
-/// can wait a month in a mailbox and still open, and a device can be away for two.
-pub(super) const MIN_LIFE: i64 = 60 * DAY;
 
 /// The pools that a device keeps.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -164,7 +161,7 @@ fn compare(tx: &mut Tx<'_>, stock: Stock) -> Result<(Offer, Vec<Bytes>)> {
             None => orphans.push(id),
             // A batch whose answer was lost is counted when its upload is repeated.
             Some((.., uploading)) if uploading || index >= offered => {}
-            Some((_, _, expires, _)) if expires - tx.now < MIN_LIFE => offer.ageing.push(id),
+            Some((_, _, expires, _)) if expires - tx.now < MIN_PREKEY_LIFE => offer.ageing.push(id),
             Some((id, kind, ..)) => offer.add(id, kind),
         }
     }
@@ -203,7 +200,7 @@ pub(crate) fn make_batch(tx: &mut Tx<'_>, kind: Kind, count: usize) -> Result<Pr
 pub(crate) fn sender_prekeys(tx: &Tx<'_>) -> Result<Vec<i64>> {
     let sql = "SELECT rowid FROM prekeys WHERE kind = 'sender' AND expires >= ?
                AND batch NOT IN (SELECT id FROM uploads) ORDER BY expires, rowid";
-    tx.column(sql, (tx.now + MIN_LIFE,))
+    tx.column(sql, (tx.now + MIN_PREKEY_LIFE,))
 }
 
 /// Takes a sender prekey out of the store. It is gone with this commit, before a byte leaves.
@@ -214,5 +211,5 @@ pub(super) fn spend_sender_prekey(tx: &Tx<'_>) -> Result<Option<SenderPrekeySecr
     let secret: Vec<u8> =
         tx.value("DELETE FROM prekeys WHERE rowid = ? RETURNING secret", (row,))?;
     tx.run("UPDATE device SET spent = spent + 1", ())?;
-    Ok(Some(SenderPrekeySecret::import(&tx.unseal(Sealed::Prekey, &secret)?)?))
+    tx.import(Sealed::Prekey, &secret, SenderPrekeySecret::import).map(Some)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use kwaay_proto::{Answer, Call, Code, Refusal, Request};
+use kwaay_proto::{Answer, Call, Code, MAX_PAGE_ITEMS, Refusal, Request, has_more_fields};
 use prost::Message;
 
 use super::Work;
@@ -15,6 +15,9 @@ pub(super) const MAX_PAUSE: u32 = 60 * 60;
 
 /// How far this device's clock may be from the server's, in seconds.
 const MAX_SKEW: u64 = 12 * 60 * 60;
+
+/// How many bytes of a refusal's message are kept. It may be stored, and is shown again and again.
+const MAX_REASON: usize = 400;
 
 impl Work<'_> {
     pub async fn call<C: Call>(&self, call: C) -> Result<C::Result> {
@@ -51,7 +54,7 @@ pub(crate) async fn exchange<C: Call>(
 ) -> Result<(i64, C::Result)> {
     let request = Request { spent, call: call.encode_to_vec().into() }.encode_to_vec();
     let token = client.store.token.expose();
-    let Answer { spent, time, refusal, result } =
+    let Answer { spent: known, time, refusal, result } =
         client.transport.call(C::NAME, token, request.into()).await?;
 
     // Only a proxy's refusal has no time. Any other may well be due to a wrong clock.
@@ -59,24 +62,28 @@ pub(crate) async fn exchange<C: Call>(
     if seconds.unsigned_abs() > MAX_SKEW && (time != 0 || refusal.is_none()) {
         return Err(Error::Clock { seconds });
     }
+    let bad = |why| Err(Error::BadAnswer(why));
     match refusal {
         Some(refusal) => Err(refused(refusal)),
-        None if spent > i64::MAX / 2 => Err(Error::BadAnswer("the count of spent prekeys".into())),
-        None => {
-            Ok((spent, C::Result::decode(result).map_err(|e| Error::BadAnswer(e.to_string()))?))
+        None if known > spent.max(i64::MAX / 2) => bad("the count of spent prekeys".into()),
+        // A long list holds ids of 32 bytes, or larger things.
+        None if has_more_fields(&result, MAX_PAGE_ITEMS + 1 + result.len() / 32) => {
+            bad("it has too many parts".into())
         }
+        None => C::Result::decode(result).map_or_else(|e| bad(e.to_string()), |r| Ok((known, r))),
     }
 }
 
-fn refused(refusal: Refusal) -> Error {
-    match refusal.code() {
-        Code::UnknownToken => Error::UnknownDevice,
-        Code::NameTaken => Error::NameTaken,
-        Code::NotLinked => Error::NotLinked,
-        // A code from a later version reads as `Internal` too.
-        Code::RateLimited | Code::Busy | Code::Internal => {
+fn refused(mut refusal: Refusal) -> Error {
+    refusal.message.truncate(refusal.message.floor_char_boundary(MAX_REASON));
+    match Code::try_from(refusal.code) {
+        Ok(Code::UnknownToken) => Error::UnknownDevice,
+        Ok(Code::NameTaken) => Error::NameTaken,
+        Ok(Code::NotLinked) => Error::NotLinked,
+        Ok(Code::RateLimited | Code::Busy | Code::Internal) => {
             Error::Busy { seconds: refusal.retry_after.min(MAX_PAUSE), reason: refusal.message }
         }
+        // A code from a later version too, so that it holds up one request and not the device.
         _ => Error::Refused(refusal),
     }
 }

@@ -5,7 +5,7 @@ use kwaay_proto as proto;
 use prost::Message;
 
 use crate::codec::unframe;
-use crate::{AccountCode, Address, DecodeError, Fingerprint, Identity, Name, Party, Peer, Suite};
+use crate::{AccountCode, Address, DecodeError, Identity, Name, Party, Peer, Suite};
 
 /// The most devices that an account has at once.
 pub const MAX_DEVICES: usize = 8;
@@ -156,9 +156,9 @@ impl Roster {
         self.devices.get(&device).is_some_and(Option::is_none)
     }
 
-    /// Whether the account had this identity and removed it, under whatever number.
-    pub fn has_removed(&self, fingerprint: &Fingerprint) -> bool {
-        self.removed.iter().any(|identity| identity.fingerprint() == fingerprint)
+    /// The identities that the account had and removed.
+    pub fn removed(&self) -> &[Identity] {
+        &self.removed
     }
 
     /// Verifies a statement and adds it.

@@ -11,9 +11,6 @@ use super::{MAX_PREKEYS, PrekeyId, PrekeyKind, ReceiverKeys, SenderKeys, Signed}
 use crate::codec::unframe;
 use crate::{DecodeError, Party, Peer, Suite, Time, VerifyError};
 
-/// Above the size of any batch.
-const MAX_ENCODED: usize = (MAX_PREKEYS + 1) * (23 << 10);
-
 /// Prekeys of one kind under one signature, as they are uploaded: well formed, not yet verified.
 #[derive(Clone, Debug)]
 pub struct PrekeyBatch {
@@ -24,6 +21,9 @@ pub struct PrekeyBatch {
 }
 
 impl PrekeyBatch {
+    /// More bytes than any batch has.
+    pub const MAX_ENCODED: usize = (MAX_PREKEYS + 1) * (23 << 10);
+
     /// Signs `keys`, of which there are 1 to [`MAX_PREKEYS`].
     pub(super) fn sign<K: Keys>(
         owner: &Party,
@@ -48,7 +48,7 @@ impl PrekeyBatch {
 
     /// Reads a batch and every key in it.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let batch: proto::PrekeyBatch = unframe("prekey batch", bytes, MAX_ENCODED)?;
+        let batch: proto::PrekeyBatch = unframe("prekey batch", bytes, Self::MAX_ENCODED)?;
         let header = Header::decode(&batch.header, &batch.signature)?;
         if batch.keys.is_empty() || !batch.keys.len().is_multiple_of(header.count) {
             return Err(DecodeError::Truncated("prekey batch"));

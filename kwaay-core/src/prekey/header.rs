@@ -10,10 +10,14 @@ use crate::{DecodeError, Fingerprint, Party, Peer, Suite, Time, VerifyError};
 pub const MAX_PREKEYS: usize = 128;
 
 /// Without an expiry, one leaked sender secret would impersonate its owner for ever.
-pub(super) const LIFETIME_DAYS: i64 = 90;
+const LIFETIME_DAYS: i64 = 90;
 
-/// How far ahead the signer's clock may be.
-const SKEW_DAYS: i64 = 2;
+/// The most seconds that a valid prekey has left. Its signer's clock may be two days ahead.
+pub const MAX_PREKEY_LIFE: i64 = (LIFETIME_DAYS + 2) * DAY;
+
+/// Offer a prekey, or send with it, only while it has this many seconds left. Then a handshake can
+/// wait a month in a mailbox and still open, and a device can be away for two.
+pub const MIN_PREKEY_LIFE: i64 = 60 * DAY;
 
 const PURPOSE: &str = "prekey batch";
 
@@ -116,7 +120,7 @@ impl Header {
         if now >= self.expires {
             return Err(VerifyError::Expired);
         }
-        if self.expires > now.plus_days(LIFETIME_DAYS + SKEW_DAYS) {
+        if self.expires > now.plus(MAX_PREKEY_LIFE) {
             return Err(VerifyError::FromTheFuture);
         }
         if !owner.identity().signed(PURPOSE, &[&self.encoded, root], &self.signature) {

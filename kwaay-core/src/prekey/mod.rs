@@ -12,7 +12,7 @@ mod secret;
 mod signed;
 
 pub use batch::{PrekeyBatch, VerifiedBatch};
-pub use header::{MAX_PREKEYS, PrekeyKind, PrekeyUse};
+pub use header::{MAX_PREKEY_LIFE, MAX_PREKEYS, MIN_PREKEY_LIFE, PrekeyKind, PrekeyUse};
 pub use keys::{PrekeyId, ReceiverKeys, SenderKeys};
 pub use secret::{ReceiverPrekeySecret, SenderPrekeySecret};
 pub use signed::{

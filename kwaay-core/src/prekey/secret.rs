@@ -2,14 +2,10 @@ use frodokex_plus::{ReceiverSecret, SECRET_KEY_LEN, SenderSecret};
 use kwaay_primitives::{Digest, x25519};
 use zeroize::Zeroizing;
 
-use super::header::LIFETIME_DAYS;
-use super::{PrekeyId, SignedSenderPrekey};
+use super::{MIN_PREKEY_LIFE, PrekeyId, SignedSenderPrekey};
 use crate::codec::{Export, Reader, or_empty};
 use crate::seeded_kem::SeededKem;
 use crate::{DecodeError, Fingerprint, Suite, Time};
-
-/// A sender prekey is used only this long, so that its handshake outlasts a wait in a mailbox.
-const SENDING_DAYS: i64 = 30;
 
 /// The secret behind a receiver's prekey. It opens one batch.
 #[derive(Debug)]
@@ -77,7 +73,7 @@ impl SenderPrekeySecret {
 
     /// The end of its first 30 days. A handshake that is made later may expire in a mailbox.
     pub fn use_by(&self) -> Time {
-        self.prekey.expires().plus_days(SENDING_DAYS - LIFETIME_DAYS)
+        self.prekey.expires().plus(-MIN_PREKEY_LIFE)
     }
 
     /// Its seeds and its prekey, for an encrypted store. Whoever stores them must see that they

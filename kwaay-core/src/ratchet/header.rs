@@ -32,9 +32,18 @@ pub(super) struct Header<'a> {
 impl Header<'_> {
     /// The whole message.
     pub fn seal(&self, key: &Secret<32>, sid: &Digest, plaintext: &[u8]) -> Vec<u8> {
+        let associated = self.encode_behind(sid);
+        let header = &associated[sid.len()..];
+        let mut message = Vec::with_capacity(header.len() + plaintext.len() + TAG_LEN);
+        message.extend_from_slice(header);
+        aead::seal(key, &self.nonce, &associated, plaintext, &mut message);
+        message
+    }
+
+    fn encode_behind(&self, prefix: &[u8]) -> Vec<u8> {
         let flags = self.offer.map_or(0, |_| HAS_OFFER) | self.answer.map_or(0, |_| HAS_ANSWER);
-        let associated = [
-            &sid[..],
+        [
+            prefix,
             &[VERSION],
             self.session,
             &self.turn.to_be_bytes(),
@@ -46,12 +55,7 @@ impl Header<'_> {
             self.answer.unwrap_or_default(),
             &self.nonce,
         ]
-        .concat();
-        let header = &associated[sid.len()..];
-        let mut message = Vec::with_capacity(header.len() + plaintext.len() + TAG_LEN);
-        message.extend_from_slice(header);
-        aead::seal(key, &self.nonce, &associated, plaintext, &mut message);
-        message
+        .concat()
     }
 }
 
@@ -83,6 +87,7 @@ impl<'a> Message<'a> {
         let (encoded_header, sealed) = bytes.split_at(bytes.len() - reader.rest().len());
         reader.take(TAG_LEN)?;
         let header = Header { session, turn, index, previous, x25519, offer, answer, nonce };
+        debug_assert!(header.encode_behind(&[]) == encoded_header, "a header has one encoding");
         Ok(Self { header, encoded_header, sealed })
     }
 

@@ -6,15 +6,15 @@ use super::SessionId;
 use super::chain::{Chain, MAX_JUMP, Skipped};
 use super::header::{Header, Message};
 use crate::seeded_kem::{SeededKem, encapsulate};
-use crate::{DecodeError, SessionKey, Suite, Time};
+use crate::{DAY, DecodeError, SessionKey, Suite, Time};
 
 /// The most bytes in a plaintext: 1 MiB of content, and 1 KiB for the caller's own framing.
-pub const MAX_PLAINTEXT: usize = (1 << 20) + 1024;
+pub const MAX_PLAINTEXT: usize = kwaay_proto::MAX_BODY + 1024;
 
-/// A turn makes an ML-KEM offer once this many messages, sent or received, or this many days have
-/// passed since the last. That heals a leak of the state against a passive quantum attacker.
+/// A turn makes an ML-KEM offer after this many messages, sent or received, or this many seconds
+/// since the last. That heals a leak of the state against a passive quantum attacker.
 const OFFER_MESSAGES: u32 = 50;
-const OFFER_DAYS: i64 = 7;
+const OFFER_AGE: i64 = 7 * DAY;
 
 /// One side of an encrypted conversation. Messages may be lost or arrive in any order.
 #[derive(Debug)]
@@ -198,8 +198,7 @@ impl Session {
         self.root = root;
 
         // A clock that went back also makes an offer due: it may have been far ahead before.
-        let recent =
-            self.last_offer.is_some_and(|at| (at..at.plus_days(OFFER_DAYS)).contains(&now));
+        let recent = self.last_offer.is_some_and(|at| (at..at.plus(OFFER_AGE)).contains(&now));
         let offer = (!recent || self.messages_since_offer >= OFFER_MESSAGES).then(|| {
             (self.last_offer, self.messages_since_offer) = (Some(now), 0);
             SeededKem::new(self.suite, Secret::random(rng))

@@ -6,8 +6,6 @@ use prost::Message;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
-pub const DAY: i64 = 86_400;
-
 /// A midnight, so that a prekey made now has all of its 90 days.
 pub const NOW: Time = Time::from_unix(20_000 * DAY);
 

@@ -12,8 +12,8 @@ use std::sync::Arc;
 pub(crate) use accounts::{delete_account, delete_device};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use kwaay_core::{Address, MAX_PREKEYS};
-use kwaay_proto::{self as proto, Call, Code, MAX_PAGE_BYTES, MAX_PAGE_ITEMS};
+use kwaay_core::{Address, PrekeyBatch};
+use kwaay_proto::{self as proto, Call, Code, MAX_PAGE_BYTES, MAX_PAGE_ITEMS, Token};
 pub(crate) use mailbox::remove_letters;
 pub(crate) use prekeys::remove_prekeys;
 use prost::Message;
@@ -23,11 +23,6 @@ use crate::db::{Sql, params};
 use crate::error::{Fault, Outcome};
 use crate::service::{DOMAIN, State, positive};
 use crate::{Error, Limits};
-
-pub(crate) const DAY: i64 = 24 * 60 * 60;
-
-/// Above the size of any batch of prekeys.
-const MAX_BATCH_BYTES: usize = (MAX_PREKEYS + 1) * (23 << 10);
 
 /// A call whose token has been looked up, and whose body need not have been read yet.
 pub(crate) struct Context {
@@ -55,10 +50,8 @@ struct Caller {
 }
 
 impl Context {
-    pub async fn authenticate(state: &Arc<State>, name: &str, token: &[u8; 32]) -> Outcome<Self> {
-        let Some(name) = proto::CALLS.iter().copied().find(|&call| call == name) else {
-            return Err(no_such_call());
-        };
+    pub async fn authenticate(state: &Arc<State>, name: &str, token: &Token) -> Outcome<Self> {
+        let name = proto::call_named(name).ok_or_else(no_such_call)?;
         let token_hash = DOMAIN.digest("token", &[token]);
         let id = positive(&token_hash);
         let select = "SELECT account, number, fingerprint, spent, joining_until FROM devices
@@ -95,8 +88,8 @@ impl Context {
         let framing = 16 << 10;
         let max = framing
             + match self.name {
-                proto::Register::NAME => 2 * MAX_BATCH_BYTES + (512 << 10),
-                proto::Upload::NAME => MAX_BATCH_BYTES,
+                proto::Register::NAME => 2 * PrekeyBatch::MAX_ENCODED + (512 << 10),
+                proto::Upload::NAME => PrekeyBatch::MAX_ENCODED,
                 proto::Post::NAME => MAX_PAGE_BYTES + 32 * MAX_PAGE_ITEMS,
                 proto::Acknowledge::NAME | proto::Retire::NAME => 128 * MAX_PAGE_ITEMS,
                 _ => 0,
@@ -204,28 +197,20 @@ pub(crate) async fn lock_device(sql: &Sql, device: i64) -> Result<(), Error> {
     sql.lock::<()>("SELECT 1 FROM devices WHERE id = $1", params![device]).await.map(drop)
 }
 
-/// Decodes a message, having counted its fields first: two bytes on the wire can be an element of
-/// sixty in memory. No message of a request has a repeated field further down.
 fn decode<M: Message + Default>(bytes: Bytes) -> Outcome<M> {
-    use prost::encoding::{DecodeContext, decode_key, skip_field};
-
-    let malformed = |error| Fault::invalid(format!("the request is malformed: {error}"));
-    let (mut rest, mut fields) = (&bytes[..], 0usize);
-    while !rest.is_empty() {
-        let (tag, kind) = decode_key(&mut rest).map_err(malformed)?;
-        skip_field(kind, tag, &mut rest, DecodeContext::default()).map_err(malformed)?;
-        fields += 1;
-        check_items(fields.saturating_sub(16))?;
+    // The few more are for the fields that are no items.
+    if proto::has_more_fields(&bytes, MAX_PAGE_ITEMS + 16) {
+        return Err(too_many_items());
     }
-    M::decode(bytes).map_err(malformed)
+    M::decode(bytes).map_err(|error| Fault::invalid(format!("the request is malformed: {error}")))
 }
 
 fn check_items(items: usize) -> Outcome<()> {
-    if items > MAX_PAGE_ITEMS {
-        let why = format!("a request has at most {MAX_PAGE_ITEMS} envelopes or ids");
-        return Err(Fault::new(Code::TooLarge, why));
-    }
-    Ok(())
+    if items > MAX_PAGE_ITEMS { Err(too_many_items()) } else { Ok(()) }
+}
+
+fn too_many_items() -> Fault {
+    Fault::new(Code::TooLarge, format!("a request has at most {MAX_PAGE_ITEMS} envelopes or ids"))
 }
 
 pub(crate) fn no_such_call() -> Fault {

@@ -59,11 +59,13 @@ impl Caller {
                 Content::Ciphertext(sealed) if !sealed.handshake.is_empty() => sealed.handshake,
                 _ => return Ok(None),
             },
-            _ => {
-                let why =
-                    format!("the envelope is malformed, or not of version {ENVELOPE_VERSION}");
-                return Err(Fault::invalid(why));
+            Ok(Envelope { version, .. }) if version > ENVELOPE_VERSION => {
+                return Err(Fault::invalid(format!(
+                    "the envelope has format version {version}, and this server knows version \
+                     {ENVELOPE_VERSION}; ask its operator to upgrade it"
+                )));
             }
+            _ => return Err(Fault::invalid("the envelope is malformed")),
         };
         let (from, now) = (self.address.to_string(), Time::from_unix(self.state.now()));
         let handshake = Handshake::from_shared(handshake).map_err(Fault::invalid)?;

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use kwaay_core::{
-    Address, Identity, MAX_PREKEYS, Peer, PrekeyBatch, PrekeyKind, Time, VerifiedBatch,
+    Address, DAY, Identity, MAX_PREKEY_LIFE, MAX_PREKEYS, Peer, PrekeyBatch, PrekeyKind, Time,
+    VerifiedBatch,
 };
 use kwaay_proto::{self as proto, Code, Done, LetterId};
 use prost::Message;
 
 use super::accounts::missing;
-use super::{Caller, DAY, check_items};
+use super::{Caller, check_items};
 use crate::Error;
 use crate::db::{Sql, Value, params};
 use crate::error::{Fault, Outcome};
@@ -26,7 +27,7 @@ const UNCLAIMED: i64 = 0;
 pub(super) const MARGIN: i64 = 2 * DAY;
 
 /// A seal outlives any prekey that it may be for.
-const SEAL_LIFETIME: i64 = 93 * DAY;
+const SEAL_LIFETIME: i64 = MAX_PREKEY_LIFE + DAY;
 
 /// A prekey's `seq` is this many times its batch's, plus its index.
 pub(super) const STRIDE: i64 = MAX_PREKEYS as i64;

@@ -106,13 +106,13 @@ impl Sqlite {
 }
 
 /// Makes the file if it is missing, readable by its owner alone.
-pub(super) fn create_private(path: &Path) -> io::Result<bool> {
+pub(super) fn create_private(path: &Path) -> io::Result<()> {
     let mut file = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
     match file.write(true).create_new(true).open(path) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
-        made => made.map(|_| true),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        made => made.map(drop),
     }
 }
 

@@ -12,7 +12,7 @@ use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode, header};
 use http_body_util::BodyExt;
 use kwaay_core::Name;
-use kwaay_proto::{CALLS, Call, Code, Wait};
+use kwaay_proto::{Call, Code, Wait, call_named};
 use tokio::time::timeout;
 
 use super::framing::Framing;
@@ -91,7 +91,7 @@ impl Api {
     pub(super) async fn respond(self: Arc<Self>, request: Request) -> Response {
         let started = Instant::now();
         let path = request.uri().path().strip_prefix("/v1/").unwrap_or_default();
-        let name = CALLS.iter().copied().find(|&call| call == path.trim_end_matches('/'));
+        let name = call_named(path.trim_end_matches('/'));
         let mut framing = Framing { status: None, close: !request.is_end_stream(), hold: None };
         let outcome = match name {
             Some(name) if request.method() == Method::POST => {

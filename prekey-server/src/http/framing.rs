@@ -22,7 +22,7 @@ impl Framing {
         let body = Bytes::from_owner(Charged { bytes: answer.encode_to_vec(), _hold: self.hold });
         let (mut head, body) = Response::new(Body::from(body)).into_parts();
         let mut set = |name, value| head.headers.insert(name, HeaderValue::from_static(value));
-        set(header::CONTENT_TYPE, "application/x-protobuf");
+        set(header::CONTENT_TYPE, kwaay_proto::CONTENT_TYPE);
         if self.close {
             set(header::CONNECTION, "close");
         }

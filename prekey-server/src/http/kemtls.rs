@@ -35,8 +35,7 @@ fn configure(files: &[PathBuf], pem: &[Vec<u8>]) -> Result<kwaay_kemtls::Accepto
     let unusable = |file: &Path, what: &str, error: SetupError| {
         Error::Setup(format!("{} is not {what}: {error}", file.display()))
     };
-    let own = String::from_utf8_lossy(&pem[0]);
-    let credentials = Credentials::from_pem(&own, &own)
+    let credentials = Credentials::from_one_pem(&String::from_utf8_lossy(&pem[0]))
         .map_err(|error| unusable(&files[0], "a KEMTLS certificate with its key", error))?;
     let mut config = ServerConfig::new(credentials);
     if let Some(authority) = pem.get(1) {

@@ -78,14 +78,14 @@ fn ml_kem_agrees_and_refuses_unreduced_keys() {
 fn signatures_have_one_length_and_bind_the_message() {
     for scheme in [Scheme::ml_dsa_44(), Scheme::falcon_512()] {
         let (secret, public) = scheme.generate();
-        let signature = scheme.signing_key(secret.export()).unwrap().sign(b"message");
+        let signature = public.signing_key(secret.export()).unwrap().sign(b"message");
         assert_eq!(public.verify(b"message", &signature), Ok(()));
         assert_eq!(public.verify(b"massage", &signature), Err(Error::BadSignature));
         let short = &signature[..signature.len() - 1];
         assert!(matches!(public.verify(b"message", short), Err(Error::Length { .. })));
+        assert!(public.signing_key(&vec![0; scheme.secret_key_len()]).is_err());
+        assert!(public.signing_key(scheme.generate().0.export()).is_err());
     }
-    let falcon = Scheme::falcon_512();
-    assert!(falcon.signing_key(&vec![0; falcon.secret_key_len()]).is_err());
 
     let key = ed25519::SigningKey::import(&[1; 32]);
     assert_eq!(key.verifying_key().verify(b"message", &key.sign(b"message")), Ok(()));

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use kwaay_client::{Client, Error, Event, State};
 use kwaay_core::{Party, RosterError, Suite};
-use kwaay_proto::{Device, Roster, Statement};
+use kwaay_proto::{Code, Device, Roster, Statement};
 use kwaay_tests::{DAY, Host};
 
 use crate::support::*;
@@ -80,7 +80,7 @@ async fn a_removed_device_gets_nothing_more_even_if_the_server_forgets() {
 async fn a_device_that_the_server_slipped_in_is_an_identity_change() {
     let host = host().await;
     let (_, bob) = pair(&host).await;
-    let (alice, tap) = Tap::open(&host, "alice").await;
+    let (alice, tap) = tapped(&host, "alice").await;
     let before = alice.verify("bob").await.unwrap().safety_number;
     let spy = Party::generate(Suite::Hybrid, "bob/2", &mut rand::rng()).unwrap();
     let device = Device { number: 2, identity: spy.peer().identity().as_bytes().to_vec().into() };
@@ -94,7 +94,7 @@ async fn a_device_that_the_server_slipped_in_is_an_identity_change() {
 
     // Nor can it swap the device that a code names.
     let new = host.device("new").join("bob").await.unwrap();
-    let (bob_again, tap) = Tap::open(&host, "bob").await;
+    let (bob_again, tap) = tapped(&host, "bob").await;
     tap.set(
         "joining",
         rewrite(move |joining: &mut Device| joining.identity = device.identity.clone()),
@@ -118,7 +118,7 @@ async fn an_account_has_one_to_eight_devices() {
 async fn a_stranger_in_the_own_account_gets_nothing_and_cannot_be_accepted() {
     let host = host().await;
     pair(&host).await;
-    let (alice, tap) = Tap::open(&host, "alice").await;
+    let (alice, tap) = tapped(&host, "alice").await;
     let spy = Party::generate(Suite::Hybrid, "alice/1", &mut rand::rng()).unwrap();
     let first = Device { number: 1, identity: spy.peer().identity().as_bytes().to_vec().into() };
     tap.set("lookup", rewrite(move |roster: &mut Roster| roster.first = Some(first.clone())));
@@ -144,10 +144,59 @@ async fn linking_goes_on_after_a_server_has_lost_a_link_and_its_removal() {
 async fn a_link_whose_answer_was_lost_still_gets_copies() {
     let host = host().await;
     pair(&host).await;
-    let (alice, tap) = Tap::open(&host, "alice").await;
+    let (alice, tap) = tapped(&host, "alice").await;
     let laptop = host.device("laptop").join("alice").await.unwrap();
     tap.set("link", Fault::LoseAnswer);
     assert!(alice.link(&laptop.link_code().to_string()).await.is_err());
     alice.send("bob", "hi").await.unwrap();
     assert_eq!(read(&laptop).await, ["alice: hi"]);
+}
+
+#[tokio::test]
+async fn an_account_that_started_anew_never_takes_back_a_removed_device() {
+    let host = host().await;
+    let (_, bob) = pair(&host).await;
+    let stolen = link(&host, "stolen", &bob).await.unwrap();
+    let backup = host.offline(|file| Ok(std::fs::read(file)?)).await.unwrap();
+
+    // The server loses the account, and the second device founds it again.
+    bob.delete_account().await.unwrap();
+    host.device("stolen").register("bob").await.unwrap();
+    link(&host, "bob", &stolen).await.unwrap();
+    let code = async |device: &Client| device.status().await.unwrap().account_code;
+    assert_eq!(code(&bob).await, code(&stolen).await);
+    bob.unlink(stolen.address().device).await.unwrap();
+
+    host.offline(|file| Ok(std::fs::write(file, backup)?)).await.unwrap();
+    assert!(matches!(bob.verify("bob").await, Err(Error::BadAnswer(_))));
+    assert_eq!(bob.send("alice", "secret").await.unwrap().devices.len(), 1);
+}
+
+#[tokio::test]
+async fn a_server_cannot_start_an_account_anew_from_one_of_its_devices() {
+    let host = host().await;
+    let bob = user(&host, "bob", 1).await;
+    link(&host, "laptop", &bob).await.unwrap();
+    for folder in ["bob", "laptop"] {
+        let (device, tap) = tapped(&host, folder).await;
+        let only_the_laptop =
+            |roster: &mut Roster| roster.first = roster.statements.remove(0).device;
+        tap.set("lookup", rewrite(only_the_laptop));
+        assert!(matches!(device.verify("bob").await, Err(Error::BadAnswer(_))));
+        assert_eq!(device.status().await.unwrap().devices.len(), 2);
+    }
+}
+
+#[tokio::test]
+async fn a_device_whose_number_is_taken_joins_under_another() {
+    let host = host().await;
+    let bob = user(&host, "bob", 1).await;
+    let tap = Tap::new(&host);
+    tap.set("register", Fault::Refuse(Code::DeviceTaken, 0));
+    let refusal = host.device("laptop").transport(tap.clone()).join("bob").await.unwrap_err();
+    assert!(matches!(refusal, Error::Refused(_)), "{refusal}");
+    link(&host, "laptop", &bob).await.unwrap();
+    let (laptop, second_tap) = tapped(&host, "laptop").await;
+    laptop.sync().await.unwrap();
+    assert_ne!(second_tap.token(), tap.token());
 }

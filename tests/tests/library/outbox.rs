@@ -2,7 +2,6 @@ use std::time::Duration;
 
 use kwaay_client::{Error, Event, MAX_BODY, State, Suite};
 use kwaay_proto::Code;
-use kwaay_server::Limits;
 use kwaay_tests::{DAY, Host};
 use tokio::time::timeout;
 
@@ -13,7 +12,7 @@ async fn a_message_goes_from_queued_to_sent_to_delivered() {
     let host = host().await;
     let bob = user(&host, "bob", 1).await;
     user(&host, "alice", 1).await;
-    let (alice, tap) = Tap::open(&host, "alice").await;
+    let (alice, tap) = tapped(&host, "alice").await;
     tap.set("", Fault::LoseRequest);
     let queued = alice.send_with_id(" Bob ", "m", "hi").await.unwrap();
     assert_eq!((queued.state, queued.cause.as_deref()), (State::Queued, Some("lost")));
@@ -59,11 +58,10 @@ async fn the_largest_and_the_empty_message_arrive_in_every_suite() {
 
 #[tokio::test]
 async fn a_final_refusal_fails_one_message_and_later_ones_go_on() {
-    let host =
-        Host::with_limits(0, Limits { envelope_bytes: 50_000, ..Limits::default() }).await.unwrap();
+    let host = Host::with_limits(0, |limits| limits.envelope_bytes = 50_000).await.unwrap();
     let bob = user(&host, "bob", 4).await;
     user(&host, "alice", 1).await;
-    let (alice, tap) = Tap::open(&host, "alice").await;
+    let (alice, tap) = tapped(&host, "alice").await;
     tap.set("", Fault::LoseRequest);
     alice.send_with_id("bob", "large", vec![0; 60_000]).await.unwrap();
     alice.send_with_id("nobody", "astray", "").await.unwrap();
@@ -102,8 +100,7 @@ async fn a_message_is_unconfirmed_after_30_days_unless_its_receipt_is_waiting() 
 
 #[tokio::test]
 async fn one_full_mailbox_delays_nobody_else() {
-    let host =
-        Host::with_limits(0, Limits { mailbox_bytes: 800_000, ..Limits::default() }).await.unwrap();
+    let host = Host::with_limits(0, |limits| limits.mailbox_bytes = 800_000).await.unwrap();
     let ((alice, bob), carol) = (pair(&host).await, user(&host, "carol", 1).await);
     let text = "x".repeat(60_000);
     assert_eq!(alice.send("bob", &text).await.unwrap().state, State::Sent);
@@ -121,7 +118,7 @@ async fn one_full_mailbox_delays_nobody_else() {
 async fn the_server_is_left_alone_for_as_long_as_it_asks() {
     let host = host().await;
     pair(&host).await;
-    let (alice, tap) = Tap::open(&host, "alice").await;
+    let (alice, tap) = tapped(&host, "alice").await;
     tap.set("", Fault::Refuse(Code::RateLimited, 30));
     assert!(matches!(alice.sync().await, Err(Error::Busy { seconds: 30, .. })));
     tap.clear();

@@ -30,7 +30,7 @@ async fn senders_beyond_the_pool_are_opened_in_batches() {
 async fn a_claimed_key_stays_gone_when_its_upload_is_repeated() {
     let host = host().await;
     user(&host, "bob", 1).await;
-    let (bob, tap) = Tap::open(&host, "bob").await;
+    let (bob, tap) = tapped(&host, "bob").await;
     let claim = async |name| {
         let claimer = puppet(&host, name).await;
         claimer.claim(&claimer.look_up(bob.address()).await.unwrap().1).await.unwrap()
@@ -51,7 +51,7 @@ async fn a_claimed_key_stays_gone_when_its_upload_is_repeated() {
 async fn abandoned_claims_leave_every_offered_key_its_secret_in_bounded_storage() {
     let host = host().await;
     user(&host, "bob", 1).await;
-    let (bob, tap) = Tap::open(&host, "bob").await;
+    let (bob, tap) = tapped(&host, "bob").await;
     let file = host.path("bob/store.db");
     let database = file.clone();
     tap.set(
@@ -84,7 +84,7 @@ async fn a_handshake_held_back_across_two_rotations_still_arrives() {
     let host = host().await;
     let bob = user(&host, "bob", 0).await;
     user(&host, "alice", 0).await;
-    let (alice, tap) = Tap::open(&host, "alice").await;
+    let (alice, tap) = tapped(&host, "alice").await;
     tap.set("post", Fault::LoseRequest);
     assert_eq!(alice.send("bob", "late").await.unwrap().state, State::Queued);
     for _ in 0..2 {
@@ -111,7 +111,7 @@ async fn refills_converge_up_to_the_largest_pool() {
     let refused = host.device("bob").prekeys(MAX_POOL + 1).register("bob").await;
     assert!(matches!(refused, Err(Error::PoolTooLarge)) && !host.path("bob").exists());
     user(&host, "bob", MAX_POOL).await;
-    let (bob, tap) = Tap::open(&host, "bob").await;
+    let (bob, tap) = tapped(&host, "bob").await;
     for (days, uploads) in [(0, 0), (31, 6), (0, 6)] {
         host.pass(days * DAY).await.unwrap();
         bob.sync().await.unwrap();
@@ -124,7 +124,7 @@ async fn refused_refills_stop_no_conversation_and_are_explained() {
     let host = host().await;
     let (_, bob) = pair(&host).await;
     let carol = user(&host, "carol", 1).await;
-    let (alice, tap) = Tap::open(&host, "alice").await;
+    let (alice, tap) = tapped(&host, "alice").await;
     tap.set("upload", Fault::Refuse(Code::TooManyPrekeys, 0));
     host.pass(31 * DAY).await.unwrap();
 

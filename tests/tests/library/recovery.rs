@@ -124,7 +124,7 @@ async fn two_sides_that_start_at_once_get_everything_in_every_order() {
         let (mut sides, mut got) = (Vec::new(), [Vec::new(), Vec::new()]);
         for name in &names {
             user(&host, name, order % 2).await;
-            sides.push(Tap::open(&host, name).await);
+            sides.push(tapped(&host, name).await);
         }
         for (side, (client, tap)) in sides.iter().enumerate() {
             tap.set("post", Fault::LoseRequest);
@@ -151,7 +151,7 @@ async fn logs_and_debug_output_hold_no_secret() {
     drop(logs());
     let host = host().await;
     let (alice, _) = pair(&host).await;
-    let (bob, tap) = Tap::open(&host, "bob").await;
+    let (bob, tap) = tapped(&host, "bob").await;
     alice.send("bob", "a private matter").await.unwrap();
     let unread = bob.receive().await.unwrap();
     let key = kwaay_client::StoreKey::Passphrase("a private matter".into());
@@ -187,7 +187,7 @@ fn a_conversation_runs_on_small_stacks() {
 async fn junk_from_a_device_that_takes_no_mail_fills_no_disk() {
     let host = host().await;
     user(&host, "bob", 1).await;
-    let ((bob, tap), mut noisy) = (Tap::open(&host, "bob").await, puppet(&host, "noisy").await);
+    let ((bob, tap), mut noisy) = (tapped(&host, "bob").await, puppet(&host, "noisy").await);
     let (_, recipient) = noisy.look_up(bob.address()).await.unwrap();
     tap.set("post", Fault::Refuse(Code::MailboxFull, 0));
     for round in 0..4 {

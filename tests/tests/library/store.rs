@@ -66,9 +66,13 @@ async fn a_store_opens_only_with_its_key_and_only_for_its_owner() {
         Err(Error::Store(error)) => error,
         other => panic!("{other:?}"),
     };
-    device("phrase", phrase("right")).register("phrase").await.unwrap();
+    device("phrase", phrase("r\u{ed}ght")).register("phrase").await.unwrap();
     device("file", StoreKey::KeyFile).register("file").await.unwrap();
-    assert_eq!(device("phrase", phrase("right")).open().await.unwrap().name().as_str(), "phrase");
+    // The same accent, as a character of its own.
+    assert_eq!(
+        device("phrase", phrase("ri\u{301}ght")).open().await.unwrap().name().as_str(),
+        "phrase"
+    );
     assert!(matches!(refusal("phrase", phrase("wrong")).await, StoreError::WrongKey(_)));
     assert!(matches!(refusal("phrase", StoreKey::KeyFile).await, StoreError::OtherKind { .. }));
     assert!(matches!(refusal("none", StoreKey::KeyFile).await, StoreError::Missing(_)));
@@ -83,7 +87,8 @@ async fn a_store_opens_only_with_its_key_and_only_for_its_owner() {
 #[tokio::test]
 async fn a_newer_store_is_refused_by_name_and_left_untouched() {
     let host = host().await;
-    user(&host, "bob", 1).await;
+    let running = user(&host, "bob", 1).await;
+    running.sync().await.unwrap();
     Connection::open(host.path("bob/store.db"))
         .unwrap()
         .pragma_update(None, "user_version", 2)
@@ -92,7 +97,20 @@ async fn a_newer_store_is_refused_by_name_and_left_untouched() {
     for refused in [host.device("bob").open().await, host.device("bob").register("bob").await] {
         assert!(refused.unwrap_err().to_string().contains("format version 2"));
     }
+    assert!(running.sync().await.unwrap_err().to_string().contains("format version 2"));
     assert!(files(&host.path("bob")) == before);
+}
+
+#[tokio::test]
+async fn another_programs_database_is_left_untouched() {
+    let host = host().await;
+    fs::create_dir(host.path("bob")).unwrap();
+    let file = host.path("bob/store.db");
+    Connection::open(&file).unwrap().execute_batch("CREATE TABLE stock (item)").unwrap();
+    let before = fs::read(&file).unwrap();
+    let refusal = host.device("bob").register("bob").await.unwrap_err();
+    assert!(refusal.to_string().contains("another program"), "{refusal}");
+    assert!(fs::read(&file).unwrap() == before);
 }
 
 #[tokio::test]

@@ -105,7 +105,7 @@ async fn a_server_that_relabels_the_sender_gets_the_message_refused() {
     let host = host().await;
     let ((alice, _), carol) = (pair(&host).await, user(&host, "carol", 1).await);
     user(&host, "dave", 1).await;
-    let (bob, tap) = Tap::open(&host, "bob").await;
+    let (bob, tap) = tapped(&host, "bob").await;
     alice.send("bob", "on a session").await.unwrap();
     carol.send("bob", "with a handshake").await.unwrap();
     tap.set(
@@ -125,7 +125,7 @@ async fn a_server_that_relabels_the_sender_gets_the_message_refused() {
 async fn a_damaged_envelope_is_refused_and_its_message_still_arrives() {
     let host = host().await;
     let (alice, _) = pair(&host).await;
-    let (bob, tap) = Tap::open(&host, "bob").await;
+    let (bob, tap) = tapped(&host, "bob").await;
     for position in [0, 1, 4, 7, 12, 30, 60, 110] {
         alice.send("bob", "whole").await.unwrap();
         let damage = move |page: &mut Page| {

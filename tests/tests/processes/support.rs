@@ -165,10 +165,7 @@ impl Device {
     }
 
     pub fn copy_to(&self, other: &Device) {
-        fs::create_dir_all(&other.home).unwrap();
-        for file in fs::read_dir(&self.home).unwrap().map(Result::unwrap) {
-            fs::copy(file.path(), other.home.join(file.file_name())).unwrap();
-        }
+        kwaay_tests::copy_folder(&self.home, &other.home).unwrap();
     }
 }
 

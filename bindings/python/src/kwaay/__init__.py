@@ -52,6 +52,7 @@ from ._native.kwaay import (
 )
 from ._native.kwaay import UniffiEnumVariantEventIdentityChanged as IdentityChanged
 from ._native.kwaay import UniffiEnumVariantEventInboxFull as InboxFull
+from ._native.kwaay import UniffiEnumVariantEventNewerFormat as NewerFormat
 from ._native.kwaay import UniffiEnumVariantEventRefillFailed as RefillFailed
 from ._native.kwaay import UniffiEnumVariantEventRestored as Restored
 from ._native.kwaay import UniffiEnumVariantEventUndelivered as Undelivered
@@ -77,6 +78,7 @@ __all__ = [
     "LinkError",
     "Message",
     "NameTakenError",
+    "NewerFormat",
     "NoDeviceError",
     "NotLinkedError",
     "Outgoing",

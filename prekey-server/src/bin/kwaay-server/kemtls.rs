@@ -130,8 +130,7 @@ fn private_folder(folder: &Path) -> io::Result<()> {
 /// Certificate and key share a file, so that one rename replaces both. Only its owner can read it.
 fn replace(folder: &Path, path: &Path, credentials: &Credentials) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(credentials.certificate().to_pem().as_bytes())?;
-    file.write_all(credentials.key_pem().as_bytes())?;
+    file.write_all(credentials.to_pem().as_bytes())?;
     file.as_file().sync_all()?;
     file.persist(path)?;
     Ok(())

@@ -95,11 +95,12 @@ async fn run(cli: Cli) -> Result<()> {
         Command::Serve(serve) => serve.run(database).await,
         Command::Operate(operation) => {
             // An invite may come before the first start. Elsewhere a missing file is a typo.
-            let create = matches!(operation, Operation::Invite { .. });
-            if create && database.file().is_some_and(|file| !file.exists()) {
+            let mut options = Options::default();
+            options.create = matches!(operation, Operation::Invite { .. });
+            if options.create && database.file().is_some_and(|file| !file.exists()) {
                 eprintln!("{database} does not exist; making a new database");
             }
-            let service = Service::open(database, Options { create, ..Options::default() }).await?;
+            let service = Service::open(database, options).await?;
             let done = operation.run(&service).await;
             service.close().await;
             done

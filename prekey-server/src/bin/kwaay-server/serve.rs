@@ -67,13 +67,11 @@ impl Serve {
         let doors = self.doors()?;
         let require_invite = self.needs_invite(&doors)?;
         self.limits.connections = raise_file_limit(self.limits.connections)?;
-        let options = Options {
-            limits: self.limits,
-            require_invite,
-            database_connections: self.database_connections,
-            wake: self.wake_url.map(WakeUrl::start).transpose()?,
-            ..Options::default()
-        };
+        let mut options = Options::default();
+        options.limits = self.limits;
+        options.require_invite = require_invite;
+        options.database_connections = self.database_connections;
+        options.wake = self.wake_url.map(WakeUrl::start).transpose()?;
         let shutdown = shutdown_signal()?;
         let service = Service::open(database.clone(), options).await?;
 

@@ -39,8 +39,8 @@ impl World {
         let ticks = seconds.clone();
         let clock: Clock =
             Arc::new(move || UNIX_EPOCH + Duration::from_secs(ticks.load(Ordering::SeqCst)));
-        let mut options =
-            Options { clock: clock.clone(), seed: Some(1), sync: false, ..Options::default() };
+        let mut options = Options::default();
+        (options.clock, options.seed, options.sync) = (clock.clone(), Some(1), false);
         adjust(&mut options);
         let database = Database::new(backend).await;
         let service = Service::open(&database.location, options).await.unwrap();
