@@ -1,6 +1,7 @@
 //! What the end-to-end tests share: the real server logic on a virtual clock, an account that
 //! breaks the rules, the fault simulation, and the fixtures of each format version.
 
+pub mod fixtures;
 pub mod logs;
 pub mod simulation;
 pub mod story;

@@ -5,6 +5,7 @@
 
 mod crashes;
 mod devices;
+mod frozen;
 mod hostile;
 mod outbox;
 mod prekeys;
