@@ -170,3 +170,17 @@ pub(crate) fn unframe_shared<M: prost::Message + Default>(
     }
     M::decode(bytes).map_err(|_| DecodeError::Invalid(what))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// If the vector grew by itself, it would free its old buffer unwiped.
+    #[test]
+    fn an_export_makes_its_own_room_and_only_when_it_is_full() {
+        let mut export = Export::new(Suite::Hybrid);
+        assert_eq!(export.put(&[7; 510]).0.capacity(), 512);
+        assert_eq!(export.put(&[7; 3]).0.capacity(), 1030);
+        assert_eq!(export.finish()[2..], [7; 513]);
+    }
+}

@@ -40,3 +40,31 @@ impl Threads {
         items.par_chunks(run).flat_map_iter(&f).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Party, Suite};
+
+    #[test]
+    fn only_large_jobs_of_a_party_that_allows_it_leave_the_calling_thread() {
+        let party = Party::generate(Suite::Pq512, "alice", &mut rand::rng()).unwrap();
+        let (one, all) = (party.threads, party.with_threads(Threads::All).threads);
+        let in_pool = || rayon::current_thread_index().is_some();
+        for (threads, len, shared) in
+            [(one, 99, false), (all, LARGE - 1, false), (all, LARGE, true)]
+        {
+            assert_eq!(threads.map(vec![(); len], |()| in_pool()), vec![shared; len]);
+            let each = |run: &[()]| vec![in_pool(); run.len()];
+            assert_eq!(threads.map_runs(&vec![(); len], each), vec![shared; len]);
+        }
+    }
+
+    #[test]
+    fn runs_are_even_and_not_too_short() {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+        let runs =
+            |len| pool.install(|| Threads::All.map_runs(&vec![(); len], |run| vec![run.len()]));
+        assert_eq!([runs(20), runs(100)], [vec![8, 8, 4], vec![25; 4]]);
+    }
+}

@@ -50,14 +50,10 @@ impl Kem {
     /// Every KEM in this build.
     pub fn all() -> &'static [Self] {
         static ALL: LazyLock<Vec<Kem>> = LazyLock::new(|| {
-            libraries::init();
-            // SAFETY: the index is in range, names are literals, and `OQS_KEM_new` returns null
-            // for an algorithm that is left out or else a descriptor that is never freed.
-            let describe = |index| unsafe {
-                let name = ffi::OQS_KEM_alg_identifier(index);
-                Some(Kem { name: libraries::literal(name), oqs: ffi::OQS_KEM_new(name).as_ref()? })
-            };
-            (0..ffi::OQS_KEM_algs_length as usize).filter_map(describe).collect()
+            let (count, name_of) = (ffi::OQS_KEM_algs_length, ffi::OQS_KEM_alg_identifier);
+            // SAFETY: these are liboqs's own for KEMs.
+            let all = unsafe { libraries::algorithms(count, name_of, ffi::OQS_KEM_new, |_| true) };
+            all.map(|(name, oqs)| Kem { name, oqs }).collect()
         });
         &ALL
     }

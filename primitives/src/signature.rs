@@ -50,17 +50,11 @@ impl Scheme {
     /// Every scheme in this build, but for Falcon's unpadded forms.
     pub fn all() -> &'static [Self] {
         static ALL: LazyLock<Vec<Scheme>> = LazyLock::new(|| {
-            libraries::init();
-            (0..ffi::OQS_SIG_algs_length as usize)
-                // SAFETY: the index is in range, names are literals, and `OQS_SIG_new` returns
-                // null for a scheme that is left out or else a descriptor that is never freed.
-                .filter_map(|index| unsafe {
-                    let name = ffi::OQS_SIG_alg_identifier(index);
-                    let oqs = ffi::OQS_SIG_new(name).as_ref()?;
-                    Some(Scheme { name: libraries::literal(name), oqs })
-                })
-                .filter(|scheme| !matches!(scheme.name, "Falcon-512" | "Falcon-1024"))
-                .collect()
+            let (count, name_of) = (ffi::OQS_SIG_algs_length, ffi::OQS_SIG_alg_identifier);
+            let padded = |name: &str| !matches!(name, "Falcon-512" | "Falcon-1024");
+            // SAFETY: these are liboqs's own for signatures.
+            let all = unsafe { libraries::algorithms(count, name_of, ffi::OQS_SIG_new, padded) };
+            all.map(|(name, oqs)| Scheme { name, oqs }).collect()
         });
         &ALL
     }

@@ -72,6 +72,7 @@ fn links_and_removals_form_a_chain_that_anyone_can_verify() {
             assert_eq!((numbers(&roster), roster.statements()), (vec![2, 3], 3));
             assert_eq!((roster.account(), roster.suite()), (&bob(), one.suite()));
             assert_eq!([1, 2, 4].map(|number| roster.is_removed(number)), [true, false, false]);
+            assert_eq!(roster.removed(), [id(&one).clone()]);
             assert_eq!((roster.peer(1), roster.peer(2).as_ref()), (None, Some(two.peer())));
             assert_eq!(roster.code(), AccountCode::new("bob", id(&one)));
             assert_eq!(trusted(&first, roster.as_proto()), [2, 3]);
