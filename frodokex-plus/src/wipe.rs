@@ -85,3 +85,34 @@ impl<T: Blank> Wipe for [T] {
         self.fill(T::BLANK);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slice_is_wiped_whole() {
+        let mut rows = vec![[7i16; 3]; 5];
+        rows[..].wipe();
+        assert_eq!(rows, [[0; 3]; 5]);
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn the_stack_below_a_call_is_wiped() {
+        use std::os::unix::fs::FileExt;
+
+        /// Leaves 12 KiB of sevens on the stack, and gives the address of their deep end.
+        #[inline(never)]
+        fn litter() -> u64 {
+            std::hint::black_box(&[std::hint::black_box(7u8); 12 << 10]).as_ptr() as u64
+        }
+        let memory = std::fs::File::open("/proc/self/mem").unwrap();
+        let left_at = |address| {
+            let mut bytes = [0; 8];
+            memory.read_exact_at(&mut bytes, address).map(|()| bytes).unwrap()
+        };
+        assert_eq!(left_at(litter()), [7; 8]);
+        assert_eq!(left_at(scrubbed(litter)), [0; 8]);
+    }
+}

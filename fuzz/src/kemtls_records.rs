@@ -96,6 +96,8 @@ pub fn run(Input { setup, peer_is_client, chunk, fates, after_handshake }: Input
     };
     peer.shake_hands();
     assert!(!peer.honest || peer.connection.stage() == Stage::Complete);
+    // Nothing from within the handshake is data, not even what a server skips unread.
+    peer.sent.clear();
     after_handshake.into_iter().for_each(|step| peer.take(step));
 
     let received = peer.connection.take_received();

@@ -114,6 +114,9 @@ pub(crate) fn learn(tx: &Tx<'_>, account: &Name, offered: Option<&proto::Roster>
             outbox::stop_sending(tx, account, &Error::UnknownAccount(account.clone()).to_string())?
         }
     }
+    if *account == tx.address.account {
+        tx.run("UPDATE device SET asked_to_join = NULL WHERE asked_to_join IS NOT NULL", ())?;
+    }
     tx.run("UPDATE contacts SET lookup_at = NULL WHERE account = ?", (account.as_str(),))?;
     question_held(tx, account)
 }
@@ -133,18 +136,16 @@ fn bad_roster(account: &Name, error: RosterError) -> Error {
 fn renew_own(tx: &Tx<'_>, known: &Roster, offered: &Roster) -> Result<()> {
     let first = first_device(known.account(), offered.as_proto())?;
     let founder_is_known = first.devices().all(|(number, id)| known.identity(number) == Some(id));
-    // Another device vouches for a new start by linking this one. Starting here takes no signature.
-    let vouched = match first.identity(tx.address.device) {
-        Some(_) => tx.value("SELECT founding FROM device", ())?,
-        None => offered.peer(tx.address.device).as_ref() == Some(tx.party.peer()),
-    };
+    // Signatures do not age, so it takes this device's own request too: to found, or to join.
+    let asked: Option<bool> = tx.value("SELECT asked_to_join FROM device", ())?;
+    let as_asked = asked == Some(first.identity(tx.address.device).is_none())
+        && offered.peer(tx.address.device).as_ref() == Some(tx.party.peer());
     let mut revives = false;
     for identity in offered.devices().map(|(_, identity)| identity).chain(offered.removed()) {
         revives |=
             tx.exists("SELECT 1 FROM unlinked WHERE fingerprint = ?", (identity.fingerprint(),))?;
     }
-    if founder_is_known && vouched && !revives {
-        tx.run("UPDATE device SET founding = 0", ())?;
+    if founder_is_known && as_asked && !revives {
         return pin(tx, offered);
     }
     held::drop_all(tx, known.account())?;

@@ -1,4 +1,4 @@
-use kwaay_primitives::{Secret, ed25519, signature, x25519};
+use kwaay_primitives::{Digest, Secret, ed25519, signature, x25519};
 use rand_core::CryptoRng;
 use zeroize::Zeroizing;
 
@@ -56,6 +56,7 @@ impl Party {
             .field(self.peer.identity().as_bytes())
             .put(self.kem.seed.expose())
             .put(self.signing.export())
+            .put(&checksum(self.suite(), &self.signing))
             .put(or_empty(self.ed25519.as_ref().map(|key| key.export())))
             .put(or_empty(self.x25519.as_ref().map(|key| key.export())))
             .finish()
@@ -69,9 +70,10 @@ impl Party {
         let kem = SeededKem::new(suite, reader.secret()?);
         let verifying = peer.identity().verifying().clone();
         let signing = verifying.signing_key(reader.take(suite.signature().secret_key_len())?)?;
+        let intact = *reader.array()? == checksum(suite, &signing);
         let ed25519 = suite.read_classical(|| reader.array().map(ed25519::SigningKey::import))?;
         let x25519 = suite.read_classical(|| reader.x25519_secret())?;
-        if identity(suite, &kem, verifying, &ed25519, &x25519) != *peer.identity() {
+        if !intact || identity(suite, &kem, verifying, &ed25519, &x25519) != *peer.identity() {
             return Err(DecodeError::Invalid("identity secret"));
         }
         reader.finish(Self { peer, kem, signing, ed25519, x25519, threads: Threads::One })
@@ -85,6 +87,11 @@ impl Party {
         signature.extend(self.ed25519.iter().flat_map(|key| key.sign(&message)));
         signature
     }
+}
+
+/// With a few bits changed, an ML-DSA key signs validly only now and then, so no trial shows it.
+fn checksum(suite: Suite, key: &signature::SigningKey) -> Digest {
+    *suite.domain().xof("signing key", &[key.export()]).expose()
 }
 
 /// The identity behind some secret keys. liboqs cannot derive `verifying` from its signing key.

@@ -24,6 +24,16 @@ fn kernels() -> Vec<Kernel> {
     Kernel::available().into_iter().chain(models.into_iter().flatten().map(Kernel)).collect()
 }
 
+/// Without this, the tests below would pass on no kernel at all.
+#[test]
+fn the_kernels_run_from_the_best_to_the_portable_one() {
+    let all = Kernel::available();
+    assert_eq!((all[0], format!("{:?}", all[all.len() - 1])), (Kernel::best(), "portable".into()));
+    assert!(all.windows(2).all(|pair| pair[0] != pair[1]));
+    #[cfg(target_arch = "x86_64")]
+    assert_eq!(all.iter().any(|kernel| kernel.name() == "avx2"), is_x86_feature_detected!("avx2"));
+}
+
 #[test]
 fn every_kernel_matches_the_vectors() {
     let file: Value = serde_json::from_str(include_str!("../../tests/vectors.json")).unwrap();

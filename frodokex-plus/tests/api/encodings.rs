@@ -40,6 +40,15 @@ fn a_coefficient_of_q_or_more_is_refused_wherever_it_is() {
 }
 
 #[test]
+fn two_unreduced_coefficients_do_not_cancel() {
+    for other in 1..=16 {
+        let mut key = vec![0; PUBLIC_KEY_LEN];
+        [0, other].into_iter().for_each(|index| set(&mut key, index, Q));
+        assert_eq!(SenderPublic::from_bytes(&key), Err(DecodeError::Coefficient));
+    }
+}
+
+#[test]
 fn random_bytes_are_no_public_key() {
     let mut bytes = vec![0; PUBLIC_KEY_LEN];
     rng(2).fill_bytes(&mut bytes);

@@ -212,3 +212,24 @@ impl<'a> Reader<'a> {
         if self.0.is_empty() { Ok(()) } else { Err(MALFORMED) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The frozen fixtures hold the other two: a ClientHello and a Certificate.
+    #[test]
+    fn version_1_keeps_its_bytes() {
+        let hello = Message::ServerHello { random: &[7; 32], ciphertext: b"ct", pdk: true };
+        let hello_bytes = [&b"\x02\0\0\x28K\x01"[..], &[7; 32], b"\0\0\x02ct\x01"].concat();
+        for (message, bytes) in [
+            (hello, hello_bytes),
+            (Message::EncryptedExtensions, vec![8, 0, 0, 0]),
+            (Message::CertificateRequest, vec![13, 0, 0, 0]),
+            (Message::KemCiphertext(&[7]), vec![240, 0, 0, 1, 7]),
+            (Message::Finished(&[7; 32]), [&[20, 0, 0, 32][..], &[7; 32]].concat()),
+        ] {
+            assert_eq!(message.encode(), bytes);
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 mod against_rustls;
 mod rogue_peers;
+mod version_1;
 
 use std::time::{Duration, SystemTime};
 

@@ -121,12 +121,10 @@ async fn announce(work: &Work<'_>, invite: String, pool: usize, join: bool) -> R
     let prepare = move |tx: &mut Tx<'_>| {
         let (address, identity) = (tx.address, tx.party.peer().identity());
         tx.run("UPDATE device SET pool = ? WHERE NOT registered", (pool as i64,))?;
-        let alone = Roster::new(address.clone(), identity.clone());
         match trust::pinned(tx, &address.account)? {
-            None if !join => trust::pin(tx, &alone)?,
-            pinned => {
-                let founding = !join && pinned.is_some_and(|own| own.code() != alone.code());
-                tx.run("UPDATE device SET founding = ?", (founding,))?;
+            None if !join => trust::pin(tx, &Roster::new(address.clone(), identity.clone()))?,
+            _ => {
+                tx.run("UPDATE device SET asked_to_join = ?", (join,))?;
                 trust::doubt(tx, &address.account)?;
             }
         }

@@ -27,8 +27,13 @@ impl Client {
     pub async fn link(&self, code: &str) -> Result<Device> {
         let code: LinkCode = code.parse()?;
         let work = Work::begin(self).await?;
-        let roster = self.roster_to_extend(&work).await?;
-        if let Some((number, _)) = roster.devices().find(|(_, known)| LinkCode::of(known) == code) {
+        let roster = self.roster_to_extend(&work, Some(code)).await?;
+        if let Some(number) = number_of(&roster, code) {
+            // It may be waiting all the same, if the server lost it and got its link back.
+            let link = roster.as_proto().statements.iter().find(|s| is_about(s, Some(number)));
+            if let Some(link) = link {
+                work.call(Link { statement: Some(link.clone()), replay: true }).await?;
+            }
             return Ok(Device { number, code });
         }
         let joining = work.call(Joining { code: code.as_bytes().to_vec().into() }).await?;
@@ -45,7 +50,7 @@ impl Client {
     pub async fn unlink(&self, device: u32) -> Result<()> {
         let mut work = Work::begin(self).await?;
         work.sync().await?;
-        let roster = self.roster_to_extend(&work).await?;
+        let roster = self.roster_to_extend(&work, None).await?;
         if roster.is_removed(device) {
             return Ok(());
         }
@@ -58,7 +63,7 @@ impl Client {
     }
 
     /// The server's roster of this account, if it agrees with the pinned one.
-    async fn roster_to_extend(&self, work: &Work<'_>) -> Result<Roster> {
+    async fn roster_to_extend(&self, work: &Work<'_>, linking: Option<LinkCode>) -> Result<Roster> {
         let name = self.name().clone();
         let offered = work.roster_of(&name).await?.ok_or(Error::UnknownDevice)?;
         let mut theirs = Roster::verify(&name, &offered)?;
@@ -67,11 +72,13 @@ impl Client {
             trust::pinned(tx, &name)?.ok_or(RosterError::Unendorsed.into())
         };
         let pinned = work.transact(learn).await?;
-        // A server that went back to a backup gets what it has lost, up to the last removal.
-        // Contacts refuse a chain without that. A later link is simply made again.
+        // A server that went back to a backup gets what it has lost, up to the last removal, since
+        // contacts refuse a chain without that, and up to the link of the device being linked again.
         let statements = &pinned.as_proto().statements;
+        let again = linking.and_then(|code| number_of(&pinned, code));
         let is_removal = |s: &Statement| s.device.as_ref().is_some_and(|d| d.identity.is_empty());
-        let needed = statements.iter().rposition(is_removal).map_or(0, |last| last + 1);
+        let needed = statements.iter().rposition(|s| is_removal(s) || is_about(s, again));
+        let needed = needed.map_or(0, |last| last + 1);
         for statement in statements[..needed].iter().skip(theirs.statements() as usize) {
             theirs.append(statement)?;
             work.call(Link { statement: Some(statement.clone()), replay: true }).await?;
@@ -104,4 +111,12 @@ impl Client {
         work.call(Link { statement: Some(statement), replay: false }).await?;
         work.transact(move |tx| trust::pin(tx, &roster)).await
     }
+}
+
+fn number_of(roster: &Roster, code: LinkCode) -> Option<u32> {
+    roster.devices().find(|(_, identity)| LinkCode::of(identity) == code).map(|(number, _)| number)
+}
+
+fn is_about(statement: &Statement, number: Option<u32>) -> bool {
+    statement.device.as_ref().is_some_and(|device| Some(device.number) == number)
 }

@@ -9,8 +9,8 @@ CREATE TABLE device (
     authority BLOB,
     pool INTEGER NOT NULL,
     registered INTEGER NOT NULL DEFAULT 0,
-    -- Whether it has asked to found its account again, which another device founded before.
-    founding INTEGER NOT NULL DEFAULT 0,
+    -- From registering until the next look-up of the own account: 1 to join it, 0 to found it.
+    asked_to_join INTEGER,
     -- How many prekeys this device has spent. A server that knows of more reveals a restore.
     spent INTEGER NOT NULL DEFAULT 0,
     restored INTEGER NOT NULL DEFAULT 0,

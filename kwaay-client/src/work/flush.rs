@@ -37,9 +37,11 @@ struct Target {
 
 impl Work<'_> {
     pub(super) async fn flush(&mut self) -> Result<()> {
-        let mut tries = HashMap::new();
+        // Only what was due at the start, or a slow server could outlast every backoff.
+        let (now, mut tries) = (self.client.store.now(), HashMap::new());
         loop {
-            let (doubted, mut due) = self.transact(|tx| Ok((doubted(tx)?, due(tx)?))).await?;
+            let (doubted, mut due) =
+                self.transact(move |tx| Ok((doubted(tx, now)?, due(tx, now)?))).await?;
             due.retain(|peer| tries.get(peer).is_none_or(|&tries| tries < MAX_HANDSHAKES));
             if doubted.is_empty() && due.is_empty() {
                 return Ok(());
@@ -130,10 +132,12 @@ impl Work<'_> {
 
 /// Whether a sync has something to do even if the mailbox is empty.
 pub(crate) fn has_due_work(tx: &Tx<'_>) -> Result<bool> {
-    Ok(tx.exists("SELECT 1 FROM incoming", ())? || !doubted(tx)?.is_empty() || !due(tx)?.is_empty())
+    Ok(tx.exists("SELECT 1 FROM incoming", ())?
+        || !doubted(tx, tx.now)?.is_empty()
+        || !due(tx, tx.now)?.is_empty())
 }
 
-fn due(tx: &Tx<'_>) -> Result<Vec<Address>> {
+fn due(tx: &Tx<'_>, now: i64) -> Result<Vec<Address>> {
     let sql = "SELECT address FROM (
                    SELECT DISTINCT peer FROM unencrypted UNION SELECT DISTINCT peer FROM receipts
                    UNION SELECT peer FROM envelopes INDEXED BY envelopes_due WHERE post_at <= ?1
@@ -142,7 +146,7 @@ fn due(tx: &Tx<'_>) -> Result<Vec<Address>> {
                ) CROSS JOIN peers ON address = peer CROSS JOIN contacts USING (account)
                WHERE retry_at <= ?1 AND lookup_at IS NULL AND proposed IS NULL AND NOT blocked
                ORDER BY address";
-    Ok(tx.column(sql, (tx.now, resets::INTERVAL))?.into_iter().map(|Parsed(peer)| peer).collect())
+    Ok(tx.column(sql, (now, resets::INTERVAL))?.into_iter().map(|Parsed(peer)| peer).collect())
 }
 
 /// What each device needs, and how many sender prekeys are ready.

@@ -45,11 +45,12 @@ pub(super) fn back_off(tx: &Tx<'_>, peer: &Address, error: Error) -> Result<()> 
         error.code(),
         Some(RosterChanged | UnknownAccount | PrekeyClosed | Invalid | TooLarge)
     );
-    let wait = match &error {
+    let after = |asked: u32| tx.now + i64::from(asked.min(MAX_PAUSE).max(1 << failures.min(10)));
+    let retry_at = match &error {
         _ if mendable && failures < QUICK_RETRIES => 0,
-        Error::Refused(refusal) => refusal.retry_after.min(MAX_PAUSE).max(1 << failures.min(10)),
-        _ => 1 << failures.min(10),
+        Error::Refused(refusal) => after(refusal.retry_after),
+        _ => after(0),
     };
     let sql = "UPDATE peers SET failures = failures + 1, retry_at = ?, cause = ? WHERE address = ?";
-    tx.run(sql, (tx.now + i64::from(wait), error.to_string(), peer.to_string())).map(drop)
+    tx.run(sql, (retry_at, error.to_string(), peer.to_string())).map(drop)
 }

@@ -35,8 +35,8 @@ impl Work<'_> {
 }
 
 /// The accounts whose rosters are due to be looked up.
-pub(super) fn doubted(tx: &Tx<'_>) -> Result<Vec<Name>> {
+pub(super) fn doubted(tx: &Tx<'_>, now: i64) -> Result<Vec<Name>> {
     let sql = "SELECT account FROM contacts INDEXED BY contacts_in_doubt
                WHERE lookup_at <= ? AND proposed IS NULL AND NOT blocked";
-    Ok(tx.column(sql, (tx.now,))?.into_iter().map(|Parsed(account)| account).collect())
+    Ok(tx.column(sql, (now,))?.into_iter().map(|Parsed(account)| account).collect())
 }

@@ -19,11 +19,13 @@ fn stored_parties_and_prekeys_carry_on() {
 fn a_stored_secret_must_match_its_public_side() {
     let mut world = World::new(Suite::Hybrid);
     let party = world.bob.export();
-    let kem_seed = party.len() - 64 - 2560 - 64;
-    for at in [kem_seed, party.len() - 40, party.len() - 8] {
+    let kem_seed = party.len() - 64 - 32 - 2560 - 64;
+    for at in [kem_seed, party.len() - 70, party.len() - 40, party.len() - 8] {
         let imported = Party::import(&flipped(&party, at));
         assert_eq!(imported.unwrap_err(), DecodeError::Invalid("identity secret"));
     }
+    // Low bits of t₀, the last part of the signing key, hardly ever spoil a signature.
+    assert!(Party::import(&flipped(&party, party.len() - 64 - 32 - 13)).is_err());
     let invalid = DecodeError::Invalid("sender prekey secret");
     let fingerprint = flipped(&world.sender_secret().export(), 2 + 33);
     assert_eq!(SenderPrekeySecret::import(&fingerprint).unwrap_err(), invalid);

@@ -136,8 +136,9 @@ impl Spec {
         let party = world.bob.export();
         let identity_len = 2 + self.kem_key + self.verifying_key + 2 * self.classical;
         let (signing, classical) = (self.signing_key, self.classical);
-        let [_, bob, _, identity, identity_seed, _, _, identity_x25519] =
-            fields(&party, [6, 3, 4, identity_len, 64, signing, classical, classical]);
+        let [_, bob, _, identity, identity_seed, signing, checksum, _, identity_x25519] =
+            fields(&party, [6, 3, 4, identity_len, 64, signing, 32, classical, classical]);
+        assert_eq!(self.domain.xof::<32>("signing key", &[signing]).expose(), checksum);
         let secret = world.secret().export();
         let [_, owner, id, digest, split, prekey_seed, prekey_x25519] =
             fields(&secret, [2, 32, 32, 32, 65, 64, classical]);

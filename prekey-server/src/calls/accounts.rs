@@ -89,12 +89,13 @@ impl Caller {
     ) -> Outcome<Option<i64>> {
         let account = &self.address.account;
         let mut roster = self.lock_account(sql).await?;
-        if roster.as_proto().statements.contains(&statement) {
-            return Ok(None);
+        // A repeated link still admits its device, which may have come back only after a replay.
+        let repeated = roster.as_proto().statements.contains(&statement);
+        if !repeated {
+            roster.append(&statement).map_err(refuse_change)?;
+            let update = "UPDATE accounts SET statements = $2, roster = $3 WHERE name = $1";
+            sql.run(update, params![account, roster.statements(), roster.export()]).await?;
         }
-        roster.append(&statement).map_err(refuse_change)?;
-        let update = "UPDATE accounts SET statements = $2, roster = $3 WHERE name = $1";
-        sql.run(update, params![account, roster.statements(), roster.export()]).await?;
 
         let number = statement.device.unwrap_or_default().number;
         if let Some(fingerprint) = roster.identity(number).map(Identity::fingerprint) {
@@ -103,7 +104,11 @@ impl Caller {
                 RETURNING id";
             let with = params![account, number, fingerprint, self.state.now()];
             let admitted = sql.maybe::<()>(admit, with).await?.is_some();
-            return if admitted || replay { Ok(None) } else { Err(unknown_link_code()) };
+            return if admitted || replay || repeated {
+                Ok(None)
+            } else {
+                Err(unknown_link_code())
+            };
         }
         let select =
             "SELECT id FROM devices WHERE account = $1 AND number = $2 AND joining_until = 0";

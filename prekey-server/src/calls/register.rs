@@ -185,7 +185,16 @@ impl Newcomer {
     /// to join, so a full queue drops its oldest rather than shut the owner out.
     async fn queue_up(&self, sql: &Sql, roster: &Roster, now: i64) -> Outcome<i64> {
         let number = self.address.device;
-        if roster.identity(number).is_some() || roster.is_removed(number) {
+        // After a restore, a link can have been replayed while its device was not here.
+        let select =
+            "SELECT 1 FROM devices WHERE account = $1 AND number = $2 AND joining_until = 0";
+        let taken = match roster.identity(number) {
+            Some(linked) if *linked == self.identity => {
+                sql.maybe::<()>(select, params![&self.address.account, number]).await?.is_some()
+            }
+            other => other.is_some() || roster.is_removed(number),
+        };
+        if taken {
             return Err(refuse_change(RosterError::NumberTaken(number)));
         }
         if roster.suite() != self.identity.suite() {

@@ -200,3 +200,42 @@ async fn a_device_whose_number_is_taken_joins_under_another() {
     laptop.sync().await.unwrap();
     assert_ne!(second_tap.token(), tap.token());
 }
+
+#[tokio::test]
+async fn devices_that_a_restored_server_lost_are_linked_again_in_any_order() {
+    let host = host().await;
+    let (alice, bob) = pair(&host).await;
+    let backup = host.offline(|file| Ok(std::fs::read(file)?)).await.unwrap();
+    for folder in ["laptop", "tablet"] {
+        link(&host, folder, &bob).await.unwrap();
+    }
+    alice.verify("bob").await.unwrap();
+    for order in [["laptop", "tablet"], ["tablet", "laptop"]] {
+        host.offline(|file| Ok(std::fs::write(file, &backup)?)).await.unwrap();
+        let first = link(&host, order[0], &bob).await.unwrap();
+        let second = link(&host, order[1], &bob).await.unwrap();
+        alice.send("bob", order[0]).await.unwrap();
+        for device in [&first, &second] {
+            assert_eq!(read(device).await, [format!("alice: {}", order[0])]);
+        }
+        alice.sync().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn an_old_roster_cannot_be_played_back_to_the_device_that_started_anew() {
+    let host = host().await;
+    let bob = user(&host, "bob", 1).await;
+    let laptop = link(&host, "laptop", &bob).await.unwrap();
+    link(&host, "lost", &bob).await.unwrap();
+    let backup = host.offline(|file| Ok(std::fs::read(file)?)).await.unwrap();
+    bob.delete_account().await.unwrap();
+    host.device("laptop").register("bob").await.unwrap();
+    link(&host, "bob", &laptop).await.unwrap();
+
+    host.offline(|file| Ok(std::fs::write(file, backup)?)).await.unwrap();
+    for device in [&laptop, &bob] {
+        assert!(matches!(device.verify("bob").await, Err(Error::BadAnswer(_))));
+        assert_eq!(device.status().await.unwrap().devices.len(), 2);
+    }
+}

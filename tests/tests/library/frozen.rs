@@ -4,10 +4,10 @@
 
 use std::sync::Arc;
 
-use kwaay_client::{Client, State};
+use kwaay_client::{Builder, Client, State};
 use kwaay_core::*;
 use kwaay_kemtls::{Authority, Connection, Credentials, Kem, ServerConfig, Validity};
-use kwaay_tests::fixtures::{Fixtures, SERVER_NAME, store_key};
+use kwaay_tests::fixtures::{Fixtures, SERVER_NAME, framing, store_key};
 use kwaay_tests::{Host, START};
 use sqlx::{AssertSqlSafe, Connection as _, PgConnection};
 
@@ -99,14 +99,21 @@ async fn deployment(fixtures: &Fixtures) -> Arc<Host> {
     Host::copy_of(fixtures.part("deployment").folder(), |_| {}).await.unwrap()
 }
 
+fn builder(host: &Host, name: &str) -> Builder {
+    Client::builder(host.path(name), store_key(name)).clock(host.clock(0))
+}
+
+async fn open(host: &Arc<Host>, name: &str) -> Client {
+    builder(host, name).transport(host.clone()).open().await.unwrap()
+}
+
 async fn check_deployment(host: &Arc<Host>, database: &str) {
     host.reopen_by_invite(database).await.unwrap();
-    let builder = |name| Client::builder(host.path(name), store_key(name)).clock(host.clock(0));
-    let open = async |name| builder(name).transport(host.clone()).open().await.unwrap();
-    let (alice, bob, joining) = (open("alice").await, open("bob").await, open("bob-joining").await);
+    let (alice, bob) = (open(host, "alice").await, open(host, "bob").await);
+    let joining = open(host, "bob-joining").await;
 
     // With no transport given, opening needs the stored address, authority and client key.
-    let server = builder("bob").open().await.unwrap().status().await.unwrap().server.unwrap();
+    let server = builder(host, "bob").open().await.unwrap().status().await.unwrap().server.unwrap();
     assert_eq!(server, "kemtls://example.org:8471");
     let contacts = bob.contacts().await.unwrap();
     assert!(contacts.iter().any(|contact| contact.name.as_str() == "mallory" && contact.blocked));
@@ -171,6 +178,40 @@ async fn version_1_opens_and_carries_on_in_postgres() {
     let url = format!("{}/{name}", url.rsplit_once('/').unwrap().0);
     run(&url, fixtures.text("postgres.sql")).await;
     check_deployment(&deployment(&fixtures).await, &url).await;
+}
+
+#[tokio::test]
+async fn what_version_1_has_seen_is_still_a_duplicate() {
+    let host = deployment(&Fixtures::frozen(1)).await;
+    let (alice, bob) = (open(&host, "alice").await, open(&host, "bob").await);
+    // Bob has "unread", and Alice no receipt. She posts its envelope again, and then encrypts it anew.
+    host.pass(DAY).await.unwrap();
+    alice.sync().await.unwrap();
+    alice.reset().await.unwrap();
+    assert_eq!(bob.sync().await.unwrap().resets, 0);
+    let from_alice = read(&bob).await.into_iter().filter(|line| line.starts_with("alice"));
+    assert_eq!(from_alice.collect::<Vec<_>>(), ["alice: unread", "alice: waiting"]);
+}
+
+/// The fixtures have no row in some tables, and no bytes of some messages.
+#[tokio::test]
+async fn the_stores_schema_is_version_1s_and_the_framing_has_only_grown() {
+    let host = deployment(&Fixtures::frozen(1)).await;
+    user(&host, "new", 0).await;
+    let schema = |device: &str| -> String {
+        let store = rusqlite::Connection::open(host.path(device).join("store.db")).unwrap();
+        store
+            .query_one("SELECT group_concat(sql) FROM sqlite_schema", (), |row| row.get(0))
+            .unwrap()
+    };
+    open(&host, "bob").await;
+    assert_eq!(schema("new"), schema("bob"));
+
+    let today = framing();
+    let mut today = today.lines();
+    for line in Fixtures::frozen(1).text("framing").lines() {
+        assert!(today.any(|same| same == line), "{line} has changed or moved");
+    }
 }
 
 #[tokio::test]

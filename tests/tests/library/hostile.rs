@@ -2,7 +2,8 @@
 //! ruin a store, or lose a message unnoticed.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use kwaay_client::{Answer, Code, Error, Event, Refusal, State};
 use kwaay_proto::{Envelope, Letter, LetterId, Page, Post, Posted, Roster, Sealed};
@@ -37,6 +38,19 @@ async fn a_sync_ends_though_the_server_refuses_every_second_envelope() {
     tap.set("post", answering(every_second));
     alice.sync().await.unwrap();
     assert!(tap.count("claim") >= 4);
+}
+
+#[tokio::test]
+async fn a_sync_ends_though_the_server_is_slower_than_every_backoff() {
+    let host = host().await;
+    pair(&host).await;
+    // On this clock, a minute passes whenever it is read.
+    let (tap, clock, minutes) = (Tap::new(&host), host.clock(0), AtomicU64::new(0));
+    let slow = move || clock() + Duration::from_secs(60 * minutes.fetch_add(1, Relaxed));
+    let alice = host.device("alice").transport(tap.clone()).clock(slow).open().await.unwrap();
+    tap.set("post", Fault::Refuse(Code::MailboxFull, 0));
+    alice.send("bob", "hi").await.unwrap();
+    assert_eq!(tap.count("post"), 1);
 }
 
 #[tokio::test]
