@@ -121,3 +121,34 @@ pub(crate) fn key_signs(seed: &Seed) -> KeySigns {
     let (s, _f) = (stream.take(), stream.take::<N_BAR>());
     KeySigns { s, d: stream.take() }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::packing::{blank, pack_row};
+    use crate::params::{N, Q, Square};
+    use crate::public::Public;
+
+    /// Unforgeability needs F, but reconciliation absorbs it in any honest exchange. So this
+    /// sender's key puts the product right beside a boundary of the rounding.
+    #[test]
+    fn decapsulation_adds_f() {
+        let (seed, hint, edge) = ([7; 32], [0; 8], 3 * Q / 64);
+        let mut packed = blank();
+        packed[0] = pack_row([edge; N_BAR]);
+        let sender = SenderPublic(Public::new(packed));
+        let stream = Xof::new("receiver key", &[&seed]).take::<{ N + N_BAR }>();
+        let accepts = |times_f: i32| {
+            let entry = |i: usize, j| {
+                edge as i32 * i32::from(sign(stream[0], j))
+                    + times_f * i32::from(sign(stream[N + i], j))
+            };
+            let w: Square = std::array::from_fn(|i| std::array::from_fn(|j| entry(i, j)));
+            let (secret, public) = ReceiverSecret::from_seeds(&[seed]).remove(0);
+            let raw = reconcile(&w, &hint);
+            let (tag, _) = confirm(public.fingerprint(), sender.fingerprint(), &hint, &raw);
+            secret.decapsulate_batch(&[(&sender, &Ciphertext::new(&hint, &tag))]).is_ok()
+        };
+        assert_eq!([1, 0, -1].map(accepts), [true, false, false]);
+    }
+}

@@ -55,6 +55,7 @@ fn add_product(v: &mut Square, factor: i32, left: &Signs, right: &Signs) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::params::N;
 
     /// Reconciliation absorbs these terms, so a simulated exchange would not show a wrong one.
     #[test]
@@ -66,6 +67,28 @@ mod tests {
             let rows = signs.s.iter().zip(&*signs.d);
             let sum: i16 = rows.map(|(&s, &d)| sign(s, index / 8) * sign(d, index % 8)).sum();
             assert_eq!(entry, 5 - i32::from(sum));
+        }
+    }
+
+    /// Without either term it would still be accepted, and a judge could tell it from a real one.
+    #[test]
+    fn a_simulation_has_both_of_the_papers_terms() {
+        let (receiver, public) = ReceiverSecret::from_seeds(&[[1; 32]]).remove(0);
+        let (_, sender) = crate::SenderSecret::from_seeds(&[[2; 32]]).remove(0);
+        let own = key_signs(&[1; 32]);
+        let p = crate::packing::unpack(sender.0.packed());
+        for seed in (0..8).map(|byte| [byte; 32]) {
+            let mut fresh = Xof::new("simulate", &[&seed]);
+            let (s, d) = (fresh.take::<N>(), fresh.take::<N>());
+            let entry = |i: usize, j| {
+                let noise = |n: usize| {
+                    sign(s[n], i) * sign(own.d[n], j) - sign(d[n], i) * sign(own.s[n], j)
+                };
+                (0..N).map(|n| i32::from(noise(n) + p[i].0[n] * sign(own.s[n], j))).sum()
+            };
+            let mut v = std::array::from_fn(|i| std::array::from_fn(|j| entry(i, j)));
+            let expected = seal(&mut v, &fresh.take(), public.fingerprint(), sender.fingerprint());
+            assert_eq!(forge(&receiver.0, &sender, &seed), expected);
         }
     }
 }

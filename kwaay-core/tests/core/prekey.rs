@@ -53,6 +53,11 @@ fn a_batch_of_sender_prekeys_publishes_what_handshakes_carry() {
         let published: Vec<_> = batch.prekeys().map(|(_, framed)| framed).collect();
         assert_eq!(published, secrets.iter().map(|s| s.prekey().to_proto()).collect::<Vec<_>>());
         assert_eq!(secrets[0].use_by(), after(30 * DAY));
+
+        let keys = [&published[0].keys[..], &[0]].concat().into();
+        let longer =
+            SignedSenderPrekey::from_proto(&proto::Prekey { keys, ..published[0].clone() });
+        assert_eq!(longer.unwrap_err(), DecodeError::TooLong("sender prekey"));
     }
 }
 

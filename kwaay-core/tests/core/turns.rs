@@ -88,6 +88,15 @@ fn an_answer_must_come_exactly_when_an_offer_was_made() {
 }
 
 #[test]
+fn an_offer_is_stored_only_until_it_is_answered() {
+    let (mut alice, mut bob) = World::new(Suite::Pq512).sessions();
+    let offer = &alice.tell(&mut bob)[wire::OFFER..][..800];
+    assert!(contains(&bob.session.export(), offer));
+    bob.say();
+    assert!(!contains(&bob.session.export(), offer));
+}
+
+#[test]
 fn used_secrets_leave_the_state() {
     for mut world in World::all() {
         let (mut alice, mut bob) = world.sessions();
