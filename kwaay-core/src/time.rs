@@ -38,3 +38,14 @@ impl From<Time> for SystemTime {
         UNIX_EPOCH + Duration::from_secs(time.0.clamp(0, START_OF_9999).unsigned_abs())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_claimed_time_becomes_a_system_time_that_can_be_shown() {
+        let back = |seconds| Time::from(SystemTime::from(Time(seconds))).unix();
+        assert_eq!([i64::MIN, 5, i64::MAX].map(back), [0, 5, 253_370_764_800]);
+    }
+}
