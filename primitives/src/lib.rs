@@ -26,6 +26,7 @@ pub mod x25519;
 mod error;
 mod hash;
 mod libraries;
+mod ml_dsa;
 mod secret;
 
 pub use error::Error;

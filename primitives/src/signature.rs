@@ -1,4 +1,5 @@
-//! Post-quantum signatures from liboqs. It draws its coins from the operating system.
+//! Post-quantum signatures from liboqs, which draws its coins from the operating system. AWS-LC
+//! verifies ML-DSA.
 
 use std::fmt;
 use std::sync::LazyLock;
@@ -6,7 +7,7 @@ use std::sync::LazyLock;
 use oqs_sys::sig::{self as ffi, OQS_SIG, OQS_STATUS::OQS_SUCCESS};
 
 use crate::error::check_len;
-use crate::{Error, SecretBytes, libraries};
+use crate::{Error, SecretBytes, libraries, ml_dsa};
 
 /// One of liboqs's signature schemes whose signatures have a fixed length.
 #[derive(Clone, Copy)]
@@ -89,9 +90,9 @@ impl Scheme {
         let mut public: Box<[u8]> = vec![0; self.public_key_len()].into();
         let mut secret = SecretBytes::zeros(self.secret_key_len());
         // SAFETY: both buffers have the descriptor's lengths.
-        let status = unsafe {
+        let status = self.scrubbed(|| unsafe {
             ffi::OQS_SIG_keypair(self.oqs, public.as_mut_ptr(), secret.expose_mut().as_mut_ptr())
-        };
+        });
         assert_eq!(status, OQS_SUCCESS, "key generation has no input to refuse");
         (SigningKey { scheme: self, bytes: secret }, VerifyingKey { scheme: self, bytes: public })
     }
@@ -100,6 +101,17 @@ impl Scheme {
     pub fn verifying_key(self, bytes: &[u8]) -> Result<VerifyingKey, Error> {
         check_len("the verifying key", bytes, self.public_key_len())?;
         Ok(VerifyingKey { scheme: self, bytes: bytes.into() })
+    }
+
+    /// Runs a call into liboqs, then wipes the stack that it used, where it leaves parts of the key.
+    fn scrubbed(self, call: impl FnOnce() -> ffi::OQS_STATUS) -> ffi::OQS_STATUS {
+        let status = call();
+        // A thread with a small stack must still be able to use the suites' own schemes.
+        match self.level() {
+            ..=2 => zeroize::zeroize_stack::<{ 64 << 10 }>(),
+            _ => zeroize::zeroize_stack::<{ 160 << 10 }>(),
+        }
+        status
     }
 }
 
@@ -139,7 +151,7 @@ impl SigningKey {
         let mut signature = vec![0; self.scheme.signature_len()];
         let mut written = 0;
         // SAFETY: the key and the signature have the descriptor's lengths.
-        let status = unsafe {
+        let status = self.scheme.scrubbed(|| unsafe {
             ffi::OQS_SIG_sign(
                 self.scheme.oqs,
                 signature.as_mut_ptr(),
@@ -148,7 +160,7 @@ impl SigningKey {
                 message.len(),
                 self.bytes.expose().as_ptr(),
             )
-        };
+        });
         (status == OQS_SUCCESS && written == signature.len()).then_some(signature)
     }
 }
@@ -177,15 +189,16 @@ impl VerifyingKey {
 
     /// Checks `signature` on `message`. The exact length is required, because liboqs would also
     /// take a Falcon signature without its padding: a second encoding of the same signature.
-    ///
-    /// For ML-DSA, the AVX2 code of liboqs 0.13 departs from FIPS 204 where a hint meets low bits
-    /// of zero: it steps up, not down. The signing algorithm makes no such signature, but a key's
-    /// owner could craft one that only some machines accept.
     pub fn verify(&self, message: &[u8], signature: &[u8]) -> Result<(), Error> {
         check_len("the signature", signature, self.scheme.signature_len())?;
-        if !response_is_short(self.scheme, signature) {
-            return Err(Error::BadSignature);
-        }
+        let valid = match ml_dsa::nid(self.scheme.name) {
+            Some(nid) => ml_dsa::verify(nid, &self.bytes, message, signature),
+            None => self.verify_by_liboqs(message, signature),
+        };
+        if valid { Ok(()) } else { Err(Error::BadSignature) }
+    }
+
+    fn verify_by_liboqs(&self, message: &[u8], signature: &[u8]) -> bool {
         // SAFETY: the key has the descriptor's length, and the other two come with theirs.
         let status = unsafe {
             ffi::OQS_SIG_verify(
@@ -197,26 +210,6 @@ impl VerifyingKey {
                 self.bytes.as_ptr(),
             )
         };
-        if status == OQS_SUCCESS { Ok(()) } else { Err(Error::BadSignature) }
+        status == OQS_SUCCESS
     }
-}
-
-/// For ML-DSA, whether ‖z‖∞ < γ₁ − β (FIPS 204, Algorithm 8). liboqs's AVX2 code leaves this check
-/// out and its portable code has it, so two machines would disagree on what is valid.
-fn response_is_short(scheme: Scheme, signature: &[u8]) -> bool {
-    // The length of the challenge, then ℓ, γ₁ and β.
-    let (start, polynomials, gamma, beta): (usize, usize, u32, u32) = match scheme.name {
-        "ML-DSA-44" => (32, 4, 1 << 17, 78),
-        "ML-DSA-65" => (48, 5, 1 << 19, 196),
-        "ML-DSA-87" => (64, 7, 1 << 19, 120),
-        _ => return true,
-    };
-    let width = gamma.ilog2() as usize + 1;
-    (0..256 * polynomials).all(|coefficient| {
-        let bit = coefficient * width;
-        let word = signature[start + bit / 8..].first_chunk().expect("the hints follow z");
-        // The encoding holds γ₁ − z.
-        let packed = u32::from_le_bytes(*word) >> (bit % 8) & (2 * gamma - 1);
-        packed.abs_diff(gamma) < gamma - beta
-    })
 }

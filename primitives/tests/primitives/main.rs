@@ -2,4 +2,5 @@
 #![cfg(test)]
 
 mod outside;
+mod stack;
 mod wrappers;

@@ -66,8 +66,6 @@ fn ml_kem() {
     assert_eq!(tally, Tally { accepted: 1191, refused: 534 });
 }
 
-/// The AVX2 code of liboqs 0.13 refuses one valid case of each parameter set, as
-/// `VerifyingKey::verify` explains. That case is not in the tally.
 #[test]
 fn ml_dsa() {
     let (mut tally, mut other_context) = (Tally::default(), 0);
@@ -83,13 +81,13 @@ fn ml_dsa() {
                 if case.ctx.is_some_and(|context| !context.is_empty()) {
                     assert!(!accepted, "case {} is for another context", case.tc_id);
                     other_context += 1;
-                } else if case.comment != "signature that calls use_hint(1, 0)" {
+                } else {
                     tally.record(case.tc_id, case.result, accepted);
                 }
             }
         }
     }
-    assert_eq!((tally, other_context), (Tally { accepted: 218, refused: 389 }, 21));
+    assert_eq!((tally, other_context), (Tally { accepted: 221, refused: 389 }, 21));
 }
 
 /// RFC 7748 leaves low-order and non-canonical keys to the protocol, and this one refuses them.
