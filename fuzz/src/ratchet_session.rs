@@ -1,10 +1,13 @@
 //! Two sides of a ratchet over a network that loses, reorders, repeats, reflects and changes
-//! messages. Each honest message decrypts exactly once, and nothing else has any effect.
+//! messages. Each honest message decrypts exactly once, and nothing else has any effect. The clocks
+//! stay within the life of a skipped key.
 
 use std::sync::LazyLock;
 
 use arbitrary::Arbitrary;
-use kwaay_core::{DAY, EncryptError, PrekeyUse, SenderPrekeySecret, Session, SessionKey, Time};
+use kwaay_core::{
+    DAY, EncryptError, PrekeyUse, SKIPPED_KEY_LIFE, SenderPrekeySecret, Session, SessionKey, Time,
+};
 use kwaay_tests::START;
 
 use crate::edit::{Data, Edits};
@@ -91,7 +94,8 @@ pub fn run(Input(suite, steps): Input) {
             }
             Step::Reload => side.session = Session::import(&side.session.export()).unwrap(),
             Step::MoveClock { days } => {
-                side.now = Time::from_unix(side.now.unix() + i64::from(days) * DAY);
+                let moved = side.now.unix() - START.unix() + i64::from(days) * DAY;
+                side.now = Time::from_unix(START.unix() + moved.rem_euclid(SKIPPED_KEY_LIFE));
             }
             _ => {}
         }

@@ -59,7 +59,9 @@ pub fn run(Input(suite, kind, edits): Input) {
 
 fn session(transcript: &Transcript, bytes: &[u8]) -> Option<()> {
     let mut session = Session::import(bytes).ok()?;
-    assert!(*session.export() == bytes);
+    // An older version is written as the newest.
+    let written = session.export();
+    assert!(*written == bytes || written[0] > bytes[0]);
     let mut peers = SESSIONS.map(|name| transcript.session(name));
     for heard in MESSAGES {
         if let Ok(message) = session.encrypt(b"text", START, &mut rng()) {

@@ -4,10 +4,8 @@ use bytes::Bytes;
 use kwaay_primitives::{Secret, x25519};
 use zeroize::Zeroizing;
 
-use crate::{DecodeError, Suite};
-
-/// The first byte of every layout.
-pub(crate) const VERSION: u8 = 1;
+use crate::layout::Layout;
+use crate::{DecodeError, Suite, Time};
 
 /// A cursor whose errors name what is being read.
 pub(crate) struct Reader<'a> {
@@ -21,11 +19,16 @@ impl<'a> Reader<'a> {
     }
 
     /// A reader past the version byte.
-    pub fn versioned(what: &'static str, bytes: &'a [u8]) -> Result<Self, DecodeError> {
-        let mut reader = Self::new(what, bytes);
+    pub fn versioned(layout: Layout, bytes: &'a [u8]) -> Result<Self, DecodeError> {
+        Self::with_version(layout, bytes).map(|(reader, _)| reader)
+    }
+
+    /// The same, and the version that it found.
+    pub fn with_version(layout: Layout, bytes: &'a [u8]) -> Result<(Self, u8), DecodeError> {
+        let mut reader = Self::new(layout.what, bytes);
         match reader.u8()? {
-            VERSION => Ok(reader),
-            found => Err(DecodeError::Version { what, found }),
+            found if (1..=layout.version).contains(&found) => Ok((reader, found)),
+            found => Err(DecodeError::Version { what: layout.what, found }),
         }
     }
 
@@ -52,6 +55,10 @@ impl<'a> Reader<'a> {
         self.array().copied().map(u32::from_be_bytes)
     }
 
+    pub fn time(&mut self) -> Result<Time, DecodeError> {
+        self.array().copied().map(i64::from_be_bytes).map(Time::from_unix)
+    }
+
     pub fn flag(&mut self) -> Result<bool, DecodeError> {
         match self.u8()? {
             byte @ (0 | 1) => Ok(byte == 1),
@@ -75,7 +82,7 @@ impl<'a> Reader<'a> {
 
     pub fn suite(&mut self) -> Result<Suite, DecodeError> {
         let code = self.u8()?;
-        Suite::ALL.into_iter().find(|&s| s as u8 == code).ok_or(DecodeError::Invalid("suite"))
+        Suite::ALL.into_iter().find(|&s| s as u8 == code).ok_or(DecodeError::UnknownSuite(code))
     }
 
     pub fn x25519_public(&mut self) -> Result<x25519::PublicKey, DecodeError> {
@@ -100,9 +107,9 @@ impl<'a> Reader<'a> {
 pub(crate) struct Export(Zeroizing<Vec<u8>>);
 
 impl Export {
-    pub fn new(suite: Suite) -> Self {
+    pub fn new(layout: Layout, suite: Suite) -> Self {
         let mut export = Self(Zeroizing::new(Vec::with_capacity(512)));
-        export.put(&[VERSION, suite as u8]);
+        export.put(&[layout.version, suite as u8]);
         export
     }
 
@@ -119,6 +126,10 @@ impl Export {
 
     pub fn u32(&mut self, value: u32) -> &mut Self {
         self.put(&value.to_be_bytes())
+    }
+
+    pub fn time(&mut self, time: Time) -> &mut Self {
+        self.put(&time.unix().to_be_bytes())
     }
 
     /// The counterpart of [`Reader::field`].
@@ -178,7 +189,7 @@ mod tests {
     /// If the vector grew by itself, it would free its old buffer unwiped.
     #[test]
     fn an_export_makes_its_own_room_and_only_when_it_is_full() {
-        let mut export = Export::new(Suite::Hybrid);
+        let mut export = Export::new(crate::layout::PARTY, Suite::Hybrid);
         assert_eq!(export.put(&[7; 510]).0.capacity(), 512);
         assert_eq!(export.put(&[7; 3]).0.capacity(), 1030);
         assert_eq!(export.finish()[2..], [7; 513]);

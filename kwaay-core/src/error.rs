@@ -11,13 +11,16 @@ pub enum DecodeError {
     #[error("the {0} is too long")]
     TooLong(&'static str),
     /// The input is in a format that this version does not know.
-    #[error("the {what} has format version {found}, and this software knows version 1; upgrade it")]
+    #[error("the {what} has format version {found}, which this software does not know; upgrade it")]
     Version {
         /// What was being read.
         what: &'static str,
         /// Its version.
         found: u8,
     },
+    /// The input is in a suite that this version does not know. That is a newer format too.
+    #[error("the suite with code {0} is newer than this software; upgrade it")]
+    UnknownSuite(u8),
     /// A field holds a value that it may not.
     #[error("the {0} is not valid")]
     Invalid(&'static str),

@@ -3,11 +3,13 @@ use std::sync::Arc;
 
 use kwaay_primitives::{Digest, ed25519, kem, signature, x25519};
 
-use crate::codec::{Reader, VERSION, or_empty};
-use crate::{DecodeError, Suite};
+use crate::codec::{Reader, or_empty};
+use crate::{DecodeError, Suite, layout};
 
 /// The digest of an [`Identity`].
 pub type Fingerprint = Digest;
+
+pub(crate) const REGISTRATION: &str = "registration";
 
 /// A device's long-term public keys. Cloning is cheap.
 #[derive(Clone)]
@@ -32,7 +34,7 @@ impl Identity {
         x25519: Option<x25519::PublicKey>,
     ) -> Self {
         let encoded = [
-            &[VERSION, suite as u8],
+            &[layout::IDENTITY.version, suite as u8],
             kem.as_bytes(),
             verifying.as_bytes(),
             or_empty(ed25519.as_ref().map(|key| key.as_bytes())),
@@ -45,7 +47,7 @@ impl Identity {
 
     /// Reads an identity.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let mut reader = Reader::versioned("identity", bytes)?;
+        let mut reader = Reader::versioned(layout::IDENTITY, bytes)?;
         let suite = reader.suite()?;
         let (kem, scheme) = (suite.kem(), suite.signature());
         let kem = kem.public_key(reader.take(kem.public_key_len())?)?;
@@ -132,6 +134,13 @@ impl Peer {
     /// Its identity.
     pub fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    /// Whether `signature` is what [`Party::sign_registration`](crate::Party::sign_registration)
+    /// gave for this identity, this address and `token_hash`.
+    #[must_use]
+    pub fn verify_registration(&self, token_hash: &[u8; 32], signature: &[u8]) -> bool {
+        self.identity.signed(REGISTRATION, &[&self.address, token_hash], signature)
     }
 }
 

@@ -39,6 +39,7 @@ mod codec;
 mod error;
 mod handshake;
 mod identity;
+mod layout;
 mod party;
 mod prekey;
 mod ratchet;
@@ -61,7 +62,9 @@ pub use prekey::{
     ReceiverKeys, ReceiverPrekeySecret, SenderKeys, SenderPrekeySecret, Signed, SignedPrekey,
     SignedSenderPrekey, Verified, VerifiedBatch, VerifiedPrekey, VerifiedSenderPrekey,
 };
-pub use ratchet::{DecryptError, EncryptError, MAX_JUMP, MAX_PLAINTEXT, Session, SessionId};
+pub use ratchet::{
+    DecryptError, EncryptError, MAX_JUMP, MAX_PLAINTEXT, SKIPPED_KEY_LIFE, Session, SessionId,
+};
 pub use suite::{Suite, UnknownSuite};
 pub use threads::Threads;
 pub use time::{DAY, Time};

@@ -3,8 +3,9 @@ use rand_core::CryptoRng;
 use zeroize::Zeroizing;
 
 use crate::codec::{Export, Reader, or_empty};
+use crate::identity::REGISTRATION;
 use crate::seeded_kem::SeededKem;
-use crate::{DecodeError, Identity, Peer, Suite, Threads};
+use crate::{DecodeError, Identity, Peer, Suite, Threads, layout};
 
 /// One's own device: its address and long-term secret keys. It makes prekeys, sends handshakes
 /// and receives them.
@@ -51,7 +52,7 @@ impl Party {
 
     /// Everything, secrets included, for an encrypted store.
     pub fn export(&self) -> Zeroizing<Vec<u8>> {
-        Export::new(self.suite())
+        Export::new(layout::PARTY, self.suite())
             .field(self.peer.address())
             .field(self.peer.identity().as_bytes())
             .put(self.kem.seed.expose())
@@ -64,7 +65,7 @@ impl Party {
 
     /// Reads what [`Party::export`] gave.
     pub fn import(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let mut reader = Reader::versioned("identity secret", bytes)?;
+        let mut reader = Reader::versioned(layout::PARTY, bytes)?;
         let suite = reader.suite()?;
         let peer = Peer::new(reader.field()?, Identity::from_bytes(reader.field()?)?)?;
         let kem = SeededKem::new(suite, reader.secret()?);
@@ -74,13 +75,19 @@ impl Party {
         let ed25519 = suite.read_classical(|| reader.array().map(ed25519::SigningKey::import))?;
         let x25519 = suite.read_classical(|| reader.x25519_secret())?;
         if !intact || identity(suite, &kem, verifying, &ed25519, &x25519) != *peer.identity() {
-            return Err(DecodeError::Invalid("identity secret"));
+            return Err(DecodeError::Invalid(layout::PARTY.what));
         }
         reader.finish(Self { peer, kem, signing, ed25519, x25519, threads: Threads::One })
     }
 
-    /// Only prekey batches and statements about the own account are ever signed. A signature on
-    /// anything that names a peer would undo deniability, which is why this is not public.
+    /// Shows a server that whoever registers this address with the token behind `token_hash`
+    /// holds this identity's secret keys. The server checks it by [`Peer::verify_registration`].
+    pub fn sign_registration(&self, token_hash: &[u8; 32]) -> Vec<u8> {
+        self.sign(REGISTRATION, &[self.peer.address(), token_hash])
+    }
+
+    /// Only prekey batches, registrations and statements about the own account are ever signed. A
+    /// signature on anything that names a peer would undo deniability, so this is not public.
     pub(crate) fn sign(&self, purpose: &str, fields: &[&[u8]]) -> Vec<u8> {
         let message = self.suite().domain().encode(purpose, fields);
         let mut signature = self.signing.sign(&message);

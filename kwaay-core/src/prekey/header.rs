@@ -1,10 +1,10 @@
 use bytes::Bytes;
 use kwaay_primitives::Digest;
 
-use crate::codec::{Reader, VERSION};
+use crate::codec::Reader;
 use crate::identity::read_address;
 use crate::time::DAY;
-use crate::{DecodeError, Fingerprint, Party, Peer, Suite, Time, VerifyError};
+use crate::{DecodeError, Fingerprint, Party, Peer, Suite, Time, VerifyError, layout};
 
 /// The most prekeys under one signature.
 pub const MAX_PREKEYS: usize = 128;
@@ -67,7 +67,7 @@ impl Header {
     pub fn sign(owner: &Party, kind: PrekeyKind, count: usize, root: &Digest, now: Time) -> Self {
         let expiry_day = (now.unix() / DAY + LIFETIME_DAYS).clamp(0, u32::MAX.into()) as u32;
         let encoded = [
-            &[VERSION, owner.suite() as u8, kind as u8, count as u8][..],
+            &[layout::PREKEY_HEADER.version, owner.suite() as u8, kind as u8, count as u8][..],
             &expiry_day.to_be_bytes(),
             owner.peer().identity().fingerprint(),
             owner.peer().address(),
@@ -78,7 +78,7 @@ impl Header {
     }
 
     pub fn decode(encoded: &[u8], signature: &[u8]) -> Result<Self, DecodeError> {
-        let mut reader = Reader::versioned("prekey header", encoded)?;
+        let mut reader = Reader::versioned(layout::PREKEY_HEADER, encoded)?;
         let suite = reader.suite()?;
         let kind = match reader.u8()? {
             1 => PrekeyKind::OneTime,

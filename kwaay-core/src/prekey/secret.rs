@@ -5,7 +5,7 @@ use zeroize::Zeroizing;
 use super::{MIN_PREKEY_LIFE, PrekeyId, SignedSenderPrekey};
 use crate::codec::{Export, Reader, or_empty};
 use crate::seeded_kem::SeededKem;
-use crate::{DecodeError, Fingerprint, Suite, Time};
+use crate::{DecodeError, Fingerprint, Suite, Time, layout};
 
 /// The secret behind a receiver's prekey. It opens one batch.
 #[derive(Debug)]
@@ -28,7 +28,7 @@ impl ReceiverPrekeySecret {
 
     /// Its seeds, for an encrypted store. Whoever stores them must see that they are used once.
     pub fn export(&self) -> Zeroizing<Vec<u8>> {
-        Export::new(self.suite)
+        Export::new(layout::RECEIVER_SECRET, self.suite)
             .put(&self.owner)
             .put(&self.id)
             .put(&self.digest)
@@ -40,7 +40,7 @@ impl ReceiverPrekeySecret {
 
     /// Reads what [`ReceiverPrekeySecret::export`] gave.
     pub fn import(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let mut reader = Reader::versioned("receiver prekey secret", bytes)?;
+        let mut reader = Reader::versioned(layout::RECEIVER_SECRET, bytes)?;
         let suite = reader.suite()?;
         let secret = Self {
             suite,
@@ -79,7 +79,7 @@ impl SenderPrekeySecret {
     /// Its seeds and its prekey, for an encrypted store. Whoever stores them must see that they
     /// are used once.
     pub fn export(&self) -> Zeroizing<Vec<u8>> {
-        Export::new(self.prekey.header.suite)
+        Export::new(layout::SENDER_SECRET, self.prekey.header.suite)
             .put(&*self.split.export())
             .put(or_empty(self.x25519.as_ref().map(|key| key.export())))
             .field(&self.prekey.to_bytes())
@@ -88,13 +88,13 @@ impl SenderPrekeySecret {
 
     /// Reads what [`SenderPrekeySecret::export`] gave.
     pub fn import(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let mut reader = Reader::versioned("sender prekey secret", bytes)?;
+        let mut reader = Reader::versioned(layout::SENDER_SECRET, bytes)?;
         let suite = reader.suite()?;
         let split = SenderSecret::import(reader.take(SECRET_KEY_LEN)?)?;
         let x25519 = suite.read_classical(|| reader.x25519_secret())?;
         let prekey = SignedSenderPrekey::from_bytes(reader.field()?)?;
         if prekey.header.suite != suite || prekey.keys.split.fingerprint() != split.fingerprint() {
-            return Err(DecodeError::Invalid("sender prekey secret"));
+            return Err(DecodeError::Invalid(layout::SENDER_SECRET.what));
         }
         reader.finish(Self { split, x25519, prekey })
     }

@@ -2,16 +2,17 @@
 
 use zeroize::Zeroizing;
 
-use super::chain::{Chain, MAX_SKIPPED, Skipped, SkippedKey};
+use super::chain::Chain;
 use super::session::{Receiving, Sending, Session};
+use super::skipped::{MAX_SKIPPED, Skipped, SkippedKey};
 use crate::codec::{Export, Reader};
 use crate::seeded_kem::SeededKem;
-use crate::{DecodeError, Suite, Time};
+use crate::{DecodeError, Suite, layout};
 
 impl Session {
     /// Its keys, for an encrypted store. Replace the stored copy after every message.
     pub fn export(&self) -> Zeroizing<Vec<u8>> {
-        let mut export = Export::new(self.suite);
+        let mut export = Export::new(layout::SESSION, self.suite);
         export
             .put(&self.sid)
             .put(&[self.is_sender.into()])
@@ -20,17 +21,17 @@ impl Session {
             .optional(self.receiving.as_ref(), write_receiving)
             .u32(self.previous)
             .u32(self.messages_since_offer)
-            .optional(self.last_offer, |export, at| export.put(&at.unix().to_be_bytes()))
+            .optional(self.last_offer, Export::time)
             .u32(self.skipped.0.len() as u32);
-        for SkippedKey { turn, index, key } in &self.skipped.0 {
-            export.u32(*turn).u32(*index).put(key.expose());
+        for SkippedKey { turn, index, since, key } in &self.skipped.0 {
+            export.u32(*turn).u32(*index).optional(*since, Export::time).put(key.expose());
         }
         export.finish()
     }
 
     /// Reads what [`Session::export`] gave.
     pub fn import(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let mut reader = Reader::versioned("session", bytes)?;
+        let (mut reader, version) = Reader::with_version(layout::SESSION, bytes)?;
         let suite = reader.suite()?;
         let session = Self {
             suite,
@@ -41,9 +42,8 @@ impl Session {
             receiving: reader.optional(|reader| read_receiving(suite, reader))?,
             previous: reader.u32()?,
             messages_since_offer: reader.u32()?,
-            last_offer: reader
-                .optional(|r| Ok(Time::from_unix(i64::from_be_bytes(*r.array()?))))?,
-            skipped: read_skipped(&mut reader)?,
+            last_offer: reader.optional(Reader::time)?,
+            skipped: read_skipped(&mut reader, version)?,
         };
         reader.finish(session)
     }
@@ -90,12 +90,15 @@ fn read_chain(reader: &mut Reader<'_>) -> Result<Chain, DecodeError> {
     Ok(Chain { turn: reader.u32()?, index: reader.u32()?, key: reader.secret()? })
 }
 
-fn read_skipped(reader: &mut Reader<'_>) -> Result<Skipped, DecodeError> {
+fn read_skipped(reader: &mut Reader<'_>, version: u8) -> Result<Skipped, DecodeError> {
     let count = reader.u32()?;
     if count as usize > MAX_SKIPPED {
-        return Err(DecodeError::TooLong("session"));
+        return Err(DecodeError::TooLong(layout::SESSION.what));
     }
-    let key =
-        |_| Ok(SkippedKey { turn: reader.u32()?, index: reader.u32()?, key: reader.secret()? });
+    let key = |_| {
+        let (turn, index) = (reader.u32()?, reader.u32()?);
+        let since = if version == 1 { None } else { reader.optional(Reader::time)? };
+        Ok(SkippedKey { turn, index, since, key: reader.secret()? })
+    };
     (0..count).map(key).collect::<Result<_, _>>().map(Skipped)
 }

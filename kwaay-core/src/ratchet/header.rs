@@ -1,14 +1,14 @@
 use kwaay_primitives::aead::{self, NONCE_LEN, TAG_LEN};
 use kwaay_primitives::{Digest, Secret, x25519};
 
-use super::DecryptError;
-use crate::codec::{Reader, VERSION};
+use super::{DecryptError, MAX_PLAINTEXT};
+use crate::codec::Reader;
+use crate::layout::MESSAGE;
 use crate::{DecodeError, Suite};
 
 /// The first 16 bytes of a handshake's `sid`. Every message names its session by them.
 pub type SessionId = [u8; 16];
 
-const WHAT: &str = "ratchet message";
 const HAS_OFFER: u8 = 1;
 const HAS_ANSWER: u8 = 2;
 
@@ -44,7 +44,7 @@ impl Header<'_> {
         let flags = self.offer.map_or(0, |_| HAS_OFFER) | self.answer.map_or(0, |_| HAS_ANSWER);
         [
             prefix,
-            &[VERSION],
+            &[MESSAGE.version],
             self.session,
             &self.turn.to_be_bytes(),
             &self.index.to_be_bytes(),
@@ -68,16 +68,16 @@ pub(super) struct Message<'a> {
 
 impl<'a> Message<'a> {
     pub fn session(bytes: &[u8]) -> Result<SessionId, DecodeError> {
-        Reader::versioned(WHAT, bytes)?.array().copied()
+        Reader::versioned(MESSAGE, bytes)?.array().copied()
     }
 
     pub fn decode(suite: Suite, bytes: &'a [u8]) -> Result<Self, DecodeError> {
-        let mut reader = Reader::versioned(WHAT, bytes)?;
+        let mut reader = Reader::versioned(MESSAGE, bytes)?;
         let session = reader.array()?;
         let (turn, index, previous) = (reader.u32()?, reader.u32()?, reader.u32()?);
         let flags = reader.u8()?;
         if flags > HAS_OFFER | HAS_ANSWER {
-            return Err(DecodeError::Invalid(WHAT));
+            return Err(DecodeError::Invalid(MESSAGE.what));
         }
         let x25519 = reader.x25519_public()?;
         let mut part = |flag, len| (flags & flag != 0).then(|| reader.take(len)).transpose();
@@ -86,6 +86,9 @@ impl<'a> Message<'a> {
         let nonce = *reader.array()?;
         let (encoded_header, sealed) = bytes.split_at(bytes.len() - reader.rest().len());
         reader.take(TAG_LEN)?;
+        if reader.rest().len() > MAX_PLAINTEXT {
+            return Err(DecodeError::TooLong(MESSAGE.what));
+        }
         let header = Header { session, turn, index, previous, x25519, offer, answer, nonce };
         debug_assert!(header.encode_behind(&[]) == encoded_header, "a header has one encoding");
         Ok(Self { header, encoded_header, sealed })

@@ -7,7 +7,9 @@ mod chain;
 mod export;
 mod header;
 mod session;
+mod skipped;
 
 pub use chain::MAX_JUMP;
 pub use header::SessionId;
 pub use session::{DecryptError, EncryptError, MAX_PLAINTEXT, Session};
+pub use skipped::SKIPPED_KEY_LIFE;

@@ -1,10 +1,11 @@
-use kwaay_primitives::aead::{NONCE_LEN, TAG_LEN};
+use kwaay_primitives::aead::NONCE_LEN;
 use kwaay_primitives::{Digest, Secret, SecretBytes, kem, x25519};
 use rand_core::CryptoRng;
 
 use super::SessionId;
-use super::chain::{Chain, MAX_JUMP, Skipped};
+use super::chain::{Chain, MAX_JUMP, jump};
 use super::header::{Header, Message};
+use super::skipped::Skipped;
 use crate::seeded_kem::{SeededKem, encapsulate};
 use crate::{DAY, DecodeError, SessionKey, Suite, Time};
 
@@ -51,6 +52,16 @@ pub(super) struct Receiving {
     pub public: x25519::PublicKey,
     /// Until this side has answered it.
     pub offer: Option<kem::PublicKey>,
+}
+
+/// Where the key of a message comes from, as far as its header tells.
+enum Source {
+    /// The other side's latest turn, after so many keys.
+    Chain(u32),
+    /// The skipped key at this position.
+    Skipped(usize),
+    /// The other side's new turn, after so many keys of the old and the new one.
+    NewTurn(u32),
 }
 
 /// Why nothing was encrypted.
@@ -116,7 +127,7 @@ impl Session {
         Message::session(message)
     }
 
-    /// Encrypts a message.
+    /// Encrypts a message, and then does what [`Session::expire`] does.
     pub fn encrypt(
         &mut self,
         plaintext: &[u8],
@@ -148,38 +159,85 @@ impl Session {
         sending.chain = chain;
         self.sending = Some(sending);
         self.messages_since_offer = self.messages_since_offer.saturating_add(1);
+        self.expire(now);
         Ok(message)
     }
 
     /// Decrypts a message. Each decrypts once, and a failure changes nothing.
+    ///
+    /// It keeps the keys of missing messages, so call [`Session::expire`] afterwards.
     pub fn decrypt(&mut self, message: &[u8]) -> Result<Vec<u8>, DecryptError> {
         let message = Message::decode(self.suite, message)?;
-        let Header { session, turn, index, .. } = message.header;
-        if message.sealed.len() > MAX_PLAINTEXT + TAG_LEN {
-            return Err(DecodeError::TooLong("ratchet message").into());
-        }
-        if session != self.id() {
-            return Err(DecryptError::WrongSession);
-        }
-        let plaintext = match &mut self.receiving {
-            Some(Receiving { chain, .. }) if turn == chain.turn && index >= chain.index => {
-                let mut skipped = Skipped::default();
-                let (next, key) = chain.skip_to(self.suite, index, &mut skipped)?.step(self.suite);
-                let plaintext = message.open(&key, &self.sid)?;
-                *chain = next;
-                self.skipped.append(skipped);
-                plaintext
-            }
-            Some(Receiving { chain, .. }) if turn <= chain.turn => {
-                let position = self.skipped.position(turn, index).ok_or(DecryptError::NoKey)?;
+        let plaintext = match self.source(&message.header)? {
+            Source::Chain(_) => self.follow_chain(&message)?,
+            Source::Skipped(position) => {
                 let plaintext = message.open(&self.skipped.0[position].key, &self.sid)?;
                 self.skipped.0.remove(position);
                 plaintext
             }
-            _ => self.follow_turn(&message)?,
+            Source::NewTurn(_) => self.follow_turn(&message)?,
         };
         self.messages_since_offer = self.messages_since_offer.saturating_add(1);
         Ok(plaintext)
+    }
+
+    /// How many keys of missing messages [`Session::decrypt`] would derive on the way to this
+    /// message's, at one hash each: up to twice [`MAX_JUMP`]. It is 0 for a message that would be
+    /// refused before any such work.
+    ///
+    /// It reads only the header, so a caller can give each sender a budget before doing the work.
+    pub fn skips(&self, message: &[u8]) -> u32 {
+        let Ok(message) = Message::decode(self.suite, message) else { return 0 };
+        match self.source(&message.header) {
+            Ok(Source::Chain(skips) | Source::NewTurn(skips)) => skips,
+            Ok(Source::Skipped(_)) | Err(_) => 0,
+        }
+    }
+
+    /// Erases the keys of messages that have been missing for [`SKIPPED_KEY_LIFE`], and says when
+    /// to call it again, or `None` if no such key is left. Store the session afterwards.
+    ///
+    /// [`Session::decrypt`] is not told the time, so a key's life starts at the first call of this
+    /// or of [`Session::encrypt`] after it was made. If the clock has gone back to before that
+    /// call, its life starts now.
+    ///
+    /// [`SKIPPED_KEY_LIFE`]: crate::SKIPPED_KEY_LIFE
+    pub fn expire(&mut self, now: Time) -> Option<Time> {
+        self.skipped.expire(now)
+    }
+
+    /// Every check that takes no cryptography.
+    fn source(&self, header: &Header<'_>) -> Result<Source, DecryptError> {
+        let &Header { session, turn, index, previous, .. } = header;
+        if session != self.id() {
+            return Err(DecryptError::WrongSession);
+        }
+        match &self.receiving {
+            Some(theirs) if turn == theirs.chain.turn && index >= theirs.chain.index => {
+                return Ok(Source::Chain(jump(theirs.chain.index, index)?));
+            }
+            Some(theirs) if turn <= theirs.chain.turn => {
+                let position = self.skipped.position(turn, index);
+                return position.map(Source::Skipped).ok_or(DecryptError::NoKey);
+            }
+            _ => {}
+        }
+        let expected = match &self.sending {
+            Some(ours) => ours.chain.turn.checked_add(1),
+            None => (!self.is_sender && self.receiving.is_none()).then_some(0),
+        };
+        if expected != Some(turn) {
+            return Err(DecryptError::TooFarAhead);
+        }
+        if self.own_offer().is_some() != header.answer.is_some() {
+            return Err(DecryptError::Forged);
+        }
+        let rest = self.receiving.as_ref().map_or(Ok(0), |old| jump(old.chain.index, previous))?;
+        Ok(Source::NewTurn(rest + jump(0, index)?))
+    }
+
+    fn own_offer(&self) -> Option<&SeededKem> {
+        self.sending.as_ref()?.offer.as_ref()
     }
 
     fn start_turn(&mut self, now: Time, rng: &mut impl CryptoRng) -> Result<Sending, EncryptError> {
@@ -206,32 +264,31 @@ impl Session {
         Ok(Sending { chain, public: secret.public_key(), secret, offer, answer })
     }
 
+    /// Decrypts a message that is ahead in the other side's latest turn.
+    fn follow_chain(&mut self, message: &Message<'_>) -> Result<Vec<u8>, DecryptError> {
+        let (suite, mut skipped) = (self.suite, Skipped::default());
+        let chain = &mut self.receiving.as_mut().ok_or(DecryptError::NoKey)?.chain;
+        let (next, key) = chain.skip_to(suite, message.header.index, &mut skipped).step(suite);
+        let plaintext = message.open(&key, &self.sid)?;
+        *chain = next;
+        self.skipped.append(skipped);
+        Ok(plaintext)
+    }
+
     /// Decrypts the first message to arrive of the other side's new turn.
     fn follow_turn(&mut self, message: &Message<'_>) -> Result<Vec<u8>, DecryptError> {
         let header = &message.header;
-        let ours = self.sending.as_ref();
-        let expected = match ours {
-            Some(ours) => ours.chain.turn.checked_add(1),
-            None => (!self.is_sender && self.receiving.is_none()).then_some(0),
-        };
-        if expected != Some(header.turn) {
-            return Err(DecryptError::TooFarAhead);
-        }
-        let kem_shared = match (ours.and_then(|ours| ours.offer.as_ref()), header.answer) {
-            (Some(offer), Some(answer)) => Some(offer.decapsulate(answer)),
-            (None, None) => None,
-            _ => return Err(DecryptError::Forged),
-        };
+        let kem_shared = self.own_offer().zip(header.answer).map(|(key, to)| key.decapsulate(to));
         let offer = header.offer.map(|offer| self.suite.kem().public_key(offer));
         let offer = offer.transpose().map_err(DecodeError::from)?;
-        let shared = ours.map(|ours| ours.secret.diffie_hellman(&header.x25519));
+        let shared = self.sending.as_ref().map(|ours| ours.secret.diffie_hellman(&header.x25519));
         let (root, chain) = self.root_step(header.turn, shared, kem_shared);
 
         let mut skipped = Skipped::default();
         if let Some(before) = &self.receiving {
-            before.chain.skip_to(self.suite, header.previous, &mut skipped)?;
+            before.chain.skip_to(self.suite, header.previous, &mut skipped);
         }
-        let (chain, key) = chain.skip_to(self.suite, header.index, &mut skipped)?.step(self.suite);
+        let (chain, key) = chain.skip_to(self.suite, header.index, &mut skipped).step(self.suite);
         let plaintext = message.open(&key, &self.sid)?;
 
         // Authentic, so this side's turn is over: its X25519 and ML-KEM secrets are erased.

@@ -89,8 +89,13 @@ fn trailing_bytes_and_newer_versions_are_refused_by_name() {
     for mut world in World::all() {
         for Format { name, sample, recode } in fixed(&mut world) {
             assert_eq!(recode(&[&sample[..], &[0]].concat()), Err(DecodeError::TooLong(name)));
-            let newer = recode(&[&[2], &sample[1..]].concat());
-            assert_eq!(newer, Err(DecodeError::Version { what: name, found: 2 }));
+            assert_eq!(sample[0], if name == "session" { 2 } else { 1 }, "{name}");
+            for found in [0, sample[0] + 1] {
+                let unknown = recode(&[&[found], &sample[1..]].concat());
+                assert_eq!(unknown, Err(DecodeError::Version { what: name, found }));
+            }
+            let newer = recode(&[&[sample[0], 99], &sample[2..]].concat());
+            assert_eq!(newer, Err(DecodeError::UnknownSuite(99)));
         }
     }
 }

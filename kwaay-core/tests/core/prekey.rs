@@ -144,7 +144,7 @@ fn a_bad_header_names_its_field() {
     for mut world in World::all() {
         for (at, byte, expected) in [
             (0, 2, DecodeError::Version { what: "prekey header", found: 2 }.into()),
-            (1, 4, DecodeError::Invalid("suite").into()),
+            (1, 99, DecodeError::UnknownSuite(99).into()),
             (2, 0, DecodeError::Invalid("kind of prekey").into()),
             (2, 3, DecodeError::Invalid("kind of prekey").into()),
             (2, 1, VerifyError::BadSignature),

@@ -61,7 +61,8 @@ proptest! {
                 Step::Deliver(at) => deliver(side, inboxes[who].remove(at.index(waiting))),
                 Step::Lose(at) => drop(inboxes[who].remove(at.index(waiting))),
                 Step::Reload => side.reload(|_| ()),
-                Step::Wait => side.now = Time::from_unix(side.now.unix() + 4 * DAY),
+                // Never so long that a skipped key expires.
+ Step::Wait => side.now = after((side.now.unix() - NOW.unix() + 4 * DAY) % (29 * DAY)),
             }
         }
         for (side, inbox) in sides.iter_mut().zip(inboxes) {
@@ -198,13 +199,85 @@ fn the_newest_2000_skipped_keys_are_kept() {
         bob.reload(|_| ());
         assert_eq!(bob.refusal(&missing[0]), DecryptError::NoKey);
 
+        bob.session.expire(NOW);
         let mut stored = bob.session.export();
-        let count_at = stored.len() - 2_000 * 40 - 4;
+        let count_at = stored.len() - 2_000 * 49 - 4;
         stored[count_at + 3] += 1;
-        stored.extend([0; 40]);
+        stored.extend([0; 41]);
         assert_eq!(Session::import(&stored).unwrap_err(), DecodeError::TooLong("session"));
         missing[1..].iter().for_each(|message| bob.hears(message));
     }
+}
+
+#[test]
+fn a_skipped_key_lives_30_days_from_when_the_session_is_next_told_the_time() {
+    let (mut alice, mut bob) = World::new(Suite::Pq512).sessions();
+    assert_eq!(bob.session.expire(NOW), None);
+    let old = say_many(&mut alice, 2);
+    alice.tell(&mut bob);
+    assert_eq!(bob.session.expire(after(DAY)), Some(after(31 * DAY)));
+    let (new, _) = (say_many(&mut alice, 2), alice.tell(&mut bob));
+    bob.reload(|_| ());
+    assert_eq!(bob.session.expire(after(5 * DAY)), Some(after(31 * DAY)));
+    assert_eq!(bob.session.expire(after(31 * DAY - 1)), Some(after(31 * DAY)));
+    bob.hears(&old[0]);
+
+    bob.reload(|_| ());
+    assert_eq!(bob.session.expire(after(31 * DAY)), Some(after(35 * DAY)));
+    assert_eq!(bob.refusal(&old[1]), DecryptError::NoKey);
+    bob.hears(&new[0]);
+    assert_eq!(bob.session.expire(after(35 * DAY)), None);
+    assert_eq!(bob.refusal(&new[1]), DecryptError::NoKey);
+}
+
+#[test]
+fn encrypting_expires_keys_and_a_clock_that_was_ahead_keeps_none() {
+    let (mut alice, mut bob) = World::new(Suite::Pq512).sessions();
+    let (withheld, _) = (alice.say(), alice.tell(&mut bob));
+    for (days, opens) in [(900, true), (0, true), (29, true), (30, false)] {
+        bob.now = after(days * DAY);
+        bob.say();
+        let mut stolen = Session::import(&bob.session.export()).unwrap();
+        assert_eq!(stolen.decrypt(&withheld).is_ok(), opens, "on day {days}");
+    }
+}
+
+#[test]
+fn a_session_of_version_1_opens_and_its_keys_expire() {
+    let read = |name| {
+        std::fs::read(format!("{}/../tests/fixtures/v1/hybrid/{name}", env!("CARGO_MANIFEST_DIR")))
+    };
+    let (stored, late) = (read("bob.session").unwrap(), read("late").unwrap());
+    for (days, expected) in [(29, Ok(b"late".to_vec())), (30, Err(DecryptError::NoKey))] {
+        let mut session = Session::import(&stored).unwrap();
+        assert_eq!(session.expire(NOW), Some(after(30 * DAY)));
+        let mut session = Session::import(&session.export()).unwrap();
+        session.expire(after(days * DAY));
+        assert_eq!(session.decrypt(&late), expected);
+    }
+}
+
+#[test]
+fn the_work_of_a_message_is_known_from_its_header() {
+    let mut world = World::new(Suite::Pq512);
+    let ((mut alice, mut bob), (_, other)) = (world.sessions(), world.sessions());
+    let first = say_many(&mut alice, 10);
+    let skips = |side: &Side| first.iter().map(|m| side.session.skips(m)).collect::<Vec<_>>();
+    assert_eq!(skips(&bob), [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]);
+    assert_eq!([skips(&alice), skips(&other)], [[0; 10]; 2]);
+    bob.hears(&first[4]);
+    assert_eq!(skips(&bob), [0, 0, 0, 0, 0, 0, 1, 2, 3, 4]);
+    assert_eq!(bob.session.skips(&first[9][..70]), 0);
+
+    // A new turn also steps over the rest of the one before.
+    bob.tell(&mut alice);
+    let next = say_many(&mut alice, 3).remove(2);
+    assert_eq!(bob.session.skips(&next), 5 + 2);
+    for (previous, index, expected) in [(25_005, 25_000, 50_000), (25_006, 9, 0), (9, 25_001, 0)] {
+        let claim = with_u32(&with_u32(&next, wire::PREVIOUS, previous), wire::INDEX, index);
+        assert_eq!(bob.session.skips(&claim), expected);
+    }
+    assert_eq!(bob.session.skips(&with_u32(&next, wire::TURN, 4)), 0);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //! exported secrets from the core, and must arrive at the same keys.
 
 use frodokex_plus::{Ciphertext, ReceiverSecret, SenderPublic};
-use kwaay_core::{AccountCode, Party, Roster, Session, Suite};
+use kwaay_core::{AccountCode, Party, Peer, Roster, Session, Suite};
 use kwaay_primitives::{Digest, Domain, Secret, aead, ed25519, kem, merkle, signature, x25519};
 use kwaay_proto as proto;
 use prost::Message;
@@ -271,5 +271,21 @@ fn statements_and_safety_numbers_are_as_documented() {
         };
         let groups: Vec<_> = digest[..30].chunks(5).map(group).collect();
         assert_eq!(AccountCode::new("bob", one).to_string(), groups.join(" "));
+    }
+}
+
+#[test]
+fn a_registration_is_as_documented_and_binds_identity_address_and_token() {
+    for mut world in World::all() {
+        let twin = world.party(world.suite(), "bob");
+        let (bob, signature) = (world.bob.peer(), world.bob.sign_registration(&[7; 32]));
+        let (spec, identity) = (Spec::of(world.suite()), bob.identity());
+        spec.verify(identity.as_bytes(), "registration", &[b"bob", &[7; 32]], &signature);
+        assert!(bob.verify_registration(&[7; 32], &signature));
+        assert!(!bob.verify_registration(&[8; 32], &signature));
+        assert!(!bob.verify_registration(&[7; 32], &[]));
+        for other in [twin.peer(), &Peer::new("eve", identity.clone()).unwrap()] {
+            assert!(!other.verify_registration(&[7; 32], &signature));
+        }
     }
 }

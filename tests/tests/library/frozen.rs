@@ -241,11 +241,12 @@ fn a_newer_version_on_the_wire_is_refused_by_name() {
         let batch = PrekeyBatch::from_bytes(&newer(files, "sender.batch", &start));
         assert_eq!(batch.unwrap_err(), version("prekey header"));
         let mut bob = Session::import(&files.read("bob.session")).unwrap();
+        let before = bob.export();
         assert_eq!(
             bob.decrypt(&newer(files, "third", &[1])),
             Err(version("ratchet message").into())
         );
-        assert!(*bob.export() == files.read("bob.session"));
+        assert!(bob.export() == before);
     }
     let files = Fixtures::frozen(1).part("kemtls");
     let mut hello = files.read("hello");
