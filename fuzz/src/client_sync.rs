@@ -117,10 +117,15 @@ impl Meddler {
     /// For the session of her waiting message, with her published one-time prekey.
     async fn forge_reset(&self, page: &Page, token: &Token) -> Reset {
         let ask = async |name, call: Vec<u8>| {
-            let request = Request { spent: 0, call: call.into() }.encode_to_vec();
+            let request =
+                Request { spent: 0, call: call.into(), ..Default::default() }.encode_to_vec();
             self.host.call(name, token, request.into()).await.unwrap().result
         };
-        let roster = ask(Lookup::NAME, Lookup { account: "alice".into() }.encode_to_vec()).await;
+        let roster = ask(
+            Lookup::NAME,
+            Lookup { account: "alice".into(), ..Default::default() }.encode_to_vec(),
+        )
+        .await;
         let roster = Roster::import(&"alice".parse().unwrap(), &roster).unwrap();
         let fingerprint = roster.identity(1).unwrap().fingerprint().to_vec().into();
         let recipient = Some(Recipient { address: "alice/1".into(), fingerprint, statements: 0 });
@@ -136,7 +141,7 @@ impl Meddler {
 fn delivery(sender: &str, content: envelope::Content) -> Delivery {
     let envelope = Envelope { version: ENVELOPE_VERSION, content: Some(content) };
     let id = LetterId { sender: sender.into(), id: vec![0; 16].into() };
-    Delivery { id: Some(id), envelope: envelope.encode_to_vec().into() }
+    Delivery { id: Some(id), envelope: envelope.encode_to_vec().into(), ..Default::default() }
 }
 
 /// Messages on the session whose handshake is in the pending batch.
@@ -146,11 +151,15 @@ fn from_carol(payloads: &[(bool, Edits)]) -> Vec<Delivery> {
         let (id, sent_at) = ("reply".to_owned(), START.unix());
         let content = Some(match is_receipt {
             true => payload::Content::Receipt(Receipt { texts: vec![Stored { id, sent_at }] }),
-            false => {
-                payload::Content::Text(Text { id, sent_at, to: "bob".into(), body: "text".into() })
-            }
+            false => payload::Content::Text(Text {
+                id,
+                sent_at,
+                to: "bob".into(),
+                body: "text".into(),
+                ..Default::default()
+            }),
         });
-        let plaintext = edits.apply(&Payload { content }.encode_to_vec());
+        let plaintext = edits.apply(&Payload { content, ..Default::default() }.encode_to_vec());
         let message = session.encrypt(&plaintext, START, &mut rng()).ok()?.into();
         let ciphertext = Ciphertext { handshake: Bytes::new(), message };
         Some(delivery("carol/1", envelope::Content::Ciphertext(ciphertext)))

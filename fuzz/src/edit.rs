@@ -137,6 +137,7 @@ mod tests {
         let roster = |identity: &'static [u8]| Roster {
             first: Some(Device { number: 1, identity: identity.into() }),
             statements: vec![Default::default()],
+            ..Default::default()
         };
         let change = Change::Splice { at: -2, remove: 1, insert: Data(b"ed it".into()) };
         let edits = Edits(vec![Edit { path: vec![0, 0], change }]);

@@ -86,14 +86,14 @@ async fn record() -> Vec<Seen> {
     alice.delete_account().await.unwrap();
 
     let by_hand = [
-        (proto::Wait::NAME, proto::Wait { seconds: 1 }.encode_to_vec()),
+        (proto::Wait::NAME, proto::Wait { seconds: 1, ..Default::default() }.encode_to_vec()),
         (
             proto::SenderPrekeys::NAME,
             proto::SenderPrekeys { address: "alice/1".into(), skip: 0 }.encode_to_vec(),
         ),
     ];
     for (name, call) in by_hand {
-        let request = Request { spent: 0, call: call.into() }.encode_to_vec();
+        let request = Request { spent: 0, call: call.into(), ..Default::default() }.encode_to_vec();
         tap.call(name, &tap.token(), request.into()).await.unwrap();
     }
     host.close().await;

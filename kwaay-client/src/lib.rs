@@ -53,5 +53,8 @@ pub use kwaay_core::{
 pub use kwaay_proto::{Answer, Code, MAX_BODY, MAX_POOL, Refusal, Token};
 pub use message::{Message, MessageId, Outgoing, State};
 pub use store::{KeyKind, StoreKey};
-pub use transport::{Answering, Transport, TransportError, connect};
+pub use transport::{
+    Answering, NetworkError, NetworkFault, Setting, SettingsError, Transport, TransportError,
+    connect,
+};
 pub use work::{OpenedBatch, Report};

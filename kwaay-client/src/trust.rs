@@ -123,7 +123,11 @@ pub(crate) fn learn(tx: &Tx<'_>, account: &Name, offered: Option<&proto::Roster>
 
 /// An offered roster without its links and removals.
 pub(crate) fn first_device(account: &Name, offered: &proto::Roster) -> Result<Roster> {
-    let first = proto::Roster { first: offered.first.clone(), statements: Vec::new() };
+    let first = proto::Roster {
+        first: offered.first.clone(),
+        statements: Vec::new(),
+        ..Default::default()
+    };
     Roster::verify(account, &first).map_err(|error| bad_roster(account, error))
 }
 

@@ -49,7 +49,7 @@ mod threads;
 mod time;
 
 pub use account::{
-    AccountCode, Address, LinkCode, MAX_DEVICES, Name, NameError, Roster, RosterError,
+    AccountCode, Address, LinkCode, MAX_DEVICES, MAX_LINKS, Name, NameError, Roster, RosterError,
     SafetyNumber, Verdict,
 };
 pub use error::{DecodeError, VerifyError};

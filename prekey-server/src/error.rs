@@ -65,13 +65,23 @@ pub(crate) type Outcome<T> = Result<T, Fault>;
 impl Fault {
     /// A refusal that waiting will not change.
     pub fn new(code: Code, message: impl Display) -> Self {
-        Self::Refused(Refusal { code: code.into(), message: message.to_string(), retry_after: 0 })
+        Self::Refused(Refusal {
+            code: code.into(),
+            message: message.to_string(),
+            retry_after: 0,
+            ..Default::default()
+        })
     }
 
     /// A refusal that says when to try again.
     pub fn later(code: Code, wait: Duration, message: impl Display) -> Self {
         let retry_after = (wait.as_secs_f64().ceil() as u32).max(1);
-        Self::Refused(Refusal { code: code.into(), message: message.to_string(), retry_after })
+        Self::Refused(Refusal {
+            code: code.into(),
+            message: message.to_string(),
+            retry_after,
+            ..Default::default()
+        })
     }
 
     pub fn invalid(message: impl Display) -> Self {
@@ -98,7 +108,12 @@ impl Fault {
             Self::Failed(error) => {
                 tracing::error!(%error, "a call failed");
                 let message = "the server's database failed; try again later".into();
-                Refusal { code: Code::Internal.into(), message, retry_after: 1 }
+                Refusal {
+                    code: Code::Internal.into(),
+                    message,
+                    retry_after: 1,
+                    ..Default::default()
+                }
             }
         }
     }

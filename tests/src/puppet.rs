@@ -98,9 +98,18 @@ impl Puppet {
         now: Time,
     ) -> Result<Vec<u8>> {
         let (id, to, body) = (text.into(), to.account.to_string(), text.to_owned().into());
-        let content =
-            Some(proto::payload::Content::Text(proto::Text { id, sent_at: now.unix(), to, body }));
-        Ok(session.encrypt(&proto::Payload { content }.encode_to_vec(), now, &mut self.rng)?)
+        let content = Some(proto::payload::Content::Text(proto::Text {
+            id,
+            sent_at: now.unix(),
+            to,
+            body,
+            ..Default::default()
+        }));
+        Ok(session.encrypt(
+            &proto::Payload { content, ..Default::default() }.encode_to_vec(),
+            now,
+            &mut self.rng,
+        )?)
     }
 
     /// Posts a ratchet message, behind a handshake unless that is empty.
@@ -121,10 +130,14 @@ impl Puppet {
                 message: message.into(),
             });
             let envelope = Envelope { version: proto::ENVELOPE_VERSION, content: Some(content) };
-            Letter { id: self.noise(16).into(), envelope: envelope.encode_to_vec().into() }
+            Letter {
+                id: self.noise(16).into(),
+                envelope: envelope.encode_to_vec().into(),
+                ..Default::default()
+            }
         };
         let letters = pairs.into_iter().map(letter).collect();
-        self.call(Post { recipient: Some(to), letters }).await.map(drop)
+        self.call(Post { recipient: Some(to), letters, ..Default::default() }).await.map(drop)
     }
 
     /// Claims a prekey.
@@ -134,7 +147,8 @@ impl Puppet {
 
     /// What the handshake calls `device`, and what a claim or a post does.
     pub async fn look_up(&self, device: &Address) -> Result<(Peer, Recipient)> {
-        let roster = self.call(Lookup { account: device.account.to_string() }).await?;
+        let roster =
+            self.call(Lookup { account: device.account.to_string(), ..Default::default() }).await?;
         let roster = Roster::verify(&device.account, &roster)?;
         let peer = roster.peer(device.device).context("no such device")?;
         let fingerprint = peer.identity().fingerprint().to_vec().into();
@@ -146,7 +160,8 @@ impl Puppet {
 
     /// Any call, under this account's token.
     pub async fn call<C: Call>(&self, call: C) -> Result<C::Result> {
-        let request = proto::Request { spent: 0, call: call.encode_to_vec().into() };
+        let request =
+            proto::Request { spent: 0, call: call.encode_to_vec().into(), ..Default::default() };
         let answer =
             self.transport.call(C::NAME, &self.token, request.encode_to_vec().into()).await?;
         if let Some(refusal) = answer.refusal {

@@ -82,8 +82,12 @@ impl Transport for Tap {
                 Some(Fault::LoseRequest) => Err(lost),
                 Some(Fault::LoseAnswer) => answer.await.and(Err(lost)),
                 Some(Fault::Refuse(code, retry_after)) => {
-                    let refusal =
-                        Refusal { code: code.into(), message: "no\x1b way".into(), retry_after };
+                    let refusal = Refusal {
+                        code: code.into(),
+                        message: "no\x1b way".into(),
+                        retry_after,
+                        ..Default::default()
+                    };
                     Ok(Answer { refusal: Some(refusal), ..Answer::default() })
                 }
                 Some(Fault::Rewrite(rewrite)) => {

@@ -72,7 +72,11 @@ impl Device {
     }
 
     pub fn post(&self, to: &Self, letter: &Letter) -> Prepared<Post> {
-        self.call(Post { recipient: to.recipient(), letters: vec![letter.clone()] })
+        self.call(Post {
+            recipient: to.recipient(),
+            letters: vec![letter.clone()],
+            ..Default::default()
+        })
     }
 }
 
@@ -81,7 +85,7 @@ pub fn letter(handshake: Bytes) -> Letter {
     let message = rand::random::<[u8; 200]>().to_vec().into();
     let content = Some(Content::Ciphertext(Ciphertext { handshake, message }));
     let envelope = Envelope { version: ENVELOPE_VERSION, content }.encode_to_vec().into();
-    Letter { id: rand::random::<[u8; 16]>().to_vec().into(), envelope }
+    Letter { id: rand::random::<[u8; 16]>().to_vec().into(), envelope, ..Default::default() }
 }
 
 fn now() -> Time {

@@ -32,7 +32,9 @@ pub struct Prepared<C> {
 
 impl<C: Call> Prepared<C> {
     pub fn new(token: &[u8; 32], call: &C) -> Self {
-        let body = Request { spent: 0, call: call.encode_to_vec().into() }.encode_to_vec().into();
+        let body = Request { spent: 0, call: call.encode_to_vec().into(), ..Default::default() }
+            .encode_to_vec()
+            .into();
         Self { authorization: format!("Bearer {}", hex::encode(token)), body, call: PhantomData }
     }
 }

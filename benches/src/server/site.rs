@@ -124,7 +124,7 @@ impl<'a> Site<'a> {
         let handshakes = self.send(posts.drain(..count).collect())?;
         let posts = self.send(posts)?;
 
-        let fetch = |(to, _): (usize, _)| self.devices[to].call(Fetch {});
+        let fetch = |(to, _): (usize, _)| self.devices[to].call(Fetch { ..Default::default() });
         let fetches = self.send(pairs(REPEATS).map(fetch).collect())?;
         for ((to, _), page) in pairs(REPEATS).zip(&fetches.results) {
             check_page(page, letters[to..].iter().step_by(count))?;

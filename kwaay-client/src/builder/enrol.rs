@@ -138,6 +138,7 @@ async fn announce(work: &Work<'_>, invite: String, pool: usize, join: bool) -> R
             batches: vec![batch.to_bytes().into()],
             invite,
             join,
+            ..Default::default()
         })
     };
     work.call_after_restore(work.transact(prepare).await?).await?;

@@ -118,7 +118,12 @@ impl Client {
                 // Nothing would be fetched, however much mail there is.
                 tokio::time::sleep(LONG_POLL).await;
             } else {
-                exchange(self, 0, Wait { seconds: LONG_POLL.as_secs() as u32 }).await?;
+                exchange(
+                    self,
+                    0,
+                    Wait { seconds: LONG_POLL.as_secs() as u32, ..Default::default() },
+                )
+                .await?;
             }
             Ok(())
         };

@@ -100,8 +100,13 @@ fn queue(tx: &mut Tx<'_>, id: &MessageId, to: &Name, body: Vec<u8>) -> Result<()
     let message = outbox::queue(tx, id, to, &body)?;
     if *to == tx.address.account {
         // A note to self needs no server to reach this device.
-        let text =
-            Text { id: id.to_string(), sent_at: tx.now, to: to.to_string(), body: body.into() };
+        let text = Text {
+            id: id.to_string(),
+            sent_at: tx.now,
+            to: to.to_string(),
+            body: body.into(),
+            ..Default::default()
+        };
         store_message(tx, tx.address, &text, &Default::default(), None)?;
         outbox::arrived(tx, message, to)?;
     }

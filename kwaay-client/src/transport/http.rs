@@ -159,6 +159,11 @@ fn read_answer(response: Response<Bytes>) -> Result<Answer, BoxError> {
     let wait =
         response.headers().get(RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
     let message = response.status().to_string();
-    let refusal = Refusal { code: code.into(), message, retry_after: wait.unwrap_or(0) };
+    let refusal = Refusal {
+        code: code.into(),
+        message,
+        retry_after: wait.unwrap_or(0),
+        ..Default::default()
+    };
     Ok(Answer { refusal: Some(refusal), ..Answer::default() })
 }

@@ -1,5 +1,6 @@
 //! How requests reach the prekey server.
 
+mod error;
 mod http;
 #[cfg(feature = "kemtls")]
 mod kemtls;
@@ -7,17 +8,21 @@ mod settings;
 mod url;
 
 use std::pin::Pin;
+use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::TryFutureExt;
 use kwaay_proto::{Answer, Token};
 
+pub use self::error::{NetworkError, NetworkFault, Setting, SettingsError, TransportError};
 pub use self::http::connect;
 pub(crate) use self::settings::{Given, Settings};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// An answer on its way.
-pub type Answering<'a> = Pin<Box<dyn Future<Output = Result<Answer, TransportError>> + Send + 'a>>;
+pub type Answering<'a, E = TransportError> =
+    Pin<Box<dyn Future<Output = Result<Answer, E>> + Send + 'a>>;
 
 /// A way to the prekey server, for an app that has its own. It need not be reliable: requests and
 /// answers may be lost, repeated or late.
@@ -25,13 +30,25 @@ pub trait Transport: Send + Sync {
     /// Takes an encoded [`kwaay_proto::Request`] to the call `name`.
     fn call<'a>(&'a self, name: &'static str, token: &'a Token, request: Bytes) -> Answering<'a>;
 
+    /// [`Transport::call`], for a transport that can tell why no answer came. The client then knows
+    /// that some requests never left, so it must not repeat one by itself.
+    fn attempt<'a>(
+        &'a self,
+        name: &'static str,
+        token: &'a Token,
+        request: Bytes,
+    ) -> Answering<'a, NetworkError> {
+        let lost = |TransportError(text)| NetworkError::new(NetworkFault::Lost, text);
+        Box::pin(self.call(name, token, request).map_err(lost))
+    }
+
+    /// The longest that the server is asked to hold back the answer to a `wait`.
+    fn longest_wait(&self) -> Duration {
+        Duration::from_secs(25)
+    }
+
     /// Which KEMTLS handshake opened its first connection, in words for the user.
     fn via(&self) -> Option<&str> {
         None
     }
 }
-
-/// No answer came. The request may or may not have arrived.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct TransportError(pub String);

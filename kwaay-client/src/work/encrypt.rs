@@ -52,7 +52,7 @@ pub(super) fn encrypt(
         }
     };
     for (message, content) in plaintexts(tx, peer)? {
-        let plaintext = Payload { content: Some(content) }.encode_to_vec();
+        let plaintext = Payload { content: Some(content), ..Default::default() }.encode_to_vec();
         let Ok(ciphertext) = session.encrypt(&plaintext, tx.time(), tx.rng) else {
             // Its counters have run out.
             return sessions::end(tx, peer, session.id()).map(|()| None);
@@ -75,7 +75,10 @@ fn plaintexts(tx: &Tx<'_>, peer: &Address) -> Result<Vec<(Option<i64>, payload::
     let mut plaintexts = Vec::new();
     for (message, id, to, sent_at, body) in tx.page(sql, params.clone(), MAX_PAGE_BYTES, size)? {
         let body = mem::take(&mut *tx.unseal(Sealed::Body, &body)?).into();
-        plaintexts.push((Some(message), payload::Content::Text(Text { id, sent_at, to, body })));
+        plaintexts.push((
+            Some(message),
+            payload::Content::Text(Text { id, sent_at, to, body, ..Default::default() }),
+        ));
     }
     let sql =
         "DELETE FROM receipts WHERE rowid IN (SELECT rowid FROM receipts WHERE peer = ? LIMIT ?)

@@ -44,7 +44,7 @@ impl Work<'_> {
     }
 
     async fn fetch_page(&mut self) -> Result<Vec<LetterId>> {
-        let page = self.call(Fetch {}).await?;
+        let page = self.call(Fetch { ..Default::default() }).await?;
         self.report.more = page.more && !page.deliveries.is_empty();
         self.room -= page.encoded_len() as i64;
         let ids: Vec<_> =

@@ -203,11 +203,12 @@ fn prepare(tx: &mut Tx<'_>, targets: Vec<Target>) -> Result<(Vec<(Target, Post)>
         let page =
             tx.page(sql, params, MAX_PAGE_BYTES, |row: &(_, _, Vec<u8>, Vec<u8>)| row.3.len())?;
         let letter = |(row, session, id, bytes): (_, _, Vec<u8>, Vec<u8>)| {
-            ((row, session), Letter { id: id.into(), envelope: bytes.into() })
+            ((row, session), Letter { id: id.into(), envelope: bytes.into(), ..Default::default() })
         };
         let letters;
         (target.posting, letters) = page.into_iter().map(letter).unzip();
-        let post = Post { recipient: Some(target.recipient.clone()), letters };
+        let post =
+            Post { recipient: Some(target.recipient.clone()), letters, ..Default::default() };
         posts.push((target, post));
     }
     Ok((posts, resets))

@@ -12,7 +12,10 @@ use crate::trust;
 impl Work<'_> {
     /// An account's roster, or `None` if there is no such account.
     pub async fn roster_of(&self, account: &Name) -> Result<Option<proto::Roster>> {
-        match self.call_after_restore(Lookup { account: account.to_string() }).await {
+        match self
+            .call_after_restore(Lookup { account: account.to_string(), ..Default::default() })
+            .await
+        {
             Err(error) if error.code() == Some(Code::UnknownAccount) => Ok(None),
             result => result.map(Some),
         }

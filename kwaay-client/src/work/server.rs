@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use kwaay_proto::{Answer, Call, Code, MAX_PAGE_ITEMS, Refusal, Request, has_more_fields};
+use kwaay_proto::{Answer, Bounded, Call, Code, Refusal, Request};
 use prost::Message;
 
 use super::Work;
@@ -52,9 +52,10 @@ pub(crate) async fn exchange<C: Call>(
     spent: i64,
     call: C,
 ) -> Result<(i64, C::Result)> {
-    let request = Request { spent, call: call.encode_to_vec().into() }.encode_to_vec();
+    let request =
+        Request { spent, call: call.encode_to_vec().into(), ..Default::default() }.encode_to_vec();
     let token = client.store.token.expose();
-    let Answer { spent: known, time, refusal, result } =
+    let Answer { spent: known, time, refusal, result, .. } =
         client.transport.call(C::NAME, token, request.into()).await?;
 
     // Only a proxy's refusal has no time. Any other may well be due to a wrong clock.
@@ -66,11 +67,8 @@ pub(crate) async fn exchange<C: Call>(
     match refusal {
         Some(refusal) => Err(refused(refusal)),
         None if known > spent.max(i64::MAX / 2) => bad("the count of spent prekeys".into()),
-        // A long list holds ids of 32 bytes, or larger things.
-        None if has_more_fields(&result, MAX_PAGE_ITEMS + 1 + result.len() / 32) => {
-            bad("it has too many parts".into())
-        }
-        None => C::Result::decode(result).map_or_else(|e| bad(e.to_string()), |r| Ok((known, r))),
+        None => C::Result::decode_bounded(result)
+            .map_or_else(|e| bad(e.to_string()), |r| Ok((known, r))),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Identity, NameError};
+use crate::{Fingerprint, Identity, NameError, Suite};
 
 /// Thirty digits that stand for a name and its identity: one half of a [`SafetyNumber`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,8 +12,12 @@ pub struct AccountCode([u32; 6]);
 impl AccountCode {
     /// The code of `name`, whose first identity is `identity`.
     pub fn new(name: impl AsRef<[u8]>, identity: &Identity) -> Self {
-        let fields = [name.as_ref(), identity.fingerprint()];
-        let digest = identity.suite().domain().digest("safety number", &fields);
+        Self::of_fingerprint(name, identity.suite(), identity.fingerprint())
+    }
+
+    /// The same, from that identity's suite and fingerprint.
+    pub fn of_fingerprint(name: impl AsRef<[u8]>, suite: Suite, fingerprint: &Fingerprint) -> Self {
+        let digest = suite.domain().digest("safety number", &[name.as_ref(), fingerprint]);
         let (groups, _) = digest.as_chunks::<5>();
         Self(std::array::from_fn(|group| {
             let [a, b, c, d, e] = groups[group];

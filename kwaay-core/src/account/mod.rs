@@ -7,4 +7,4 @@ mod roster;
 
 pub use codes::{AccountCode, LinkCode, SafetyNumber};
 pub use name::{Address, Name, NameError};
-pub use roster::{MAX_DEVICES, Roster, RosterError, Verdict};
+pub use roster::{MAX_DEVICES, MAX_LINKS, Roster, RosterError, Verdict};

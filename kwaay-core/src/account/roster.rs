@@ -10,8 +10,9 @@ use crate::{AccountCode, Address, DecodeError, Identity, Name, Party, Peer, Suit
 /// The most devices that an account has at once.
 pub const MAX_DEVICES: usize = 8;
 
-/// Links stop here, so that a roster stays small. Removals are always possible.
-const MAX_LINKS: usize = 128;
+/// The most devices that an account has in its life, the first included. Removals are always
+/// possible.
+pub const MAX_LINKS: usize = 1025;
 const MAX_ENCODED: usize = MAX_LINKS * (10 << 10);
 
 const PURPOSE: &str = "device statement";
@@ -20,10 +21,12 @@ const PURPOSE: &str = "device statement";
 #[derive(Clone, Debug)]
 pub struct Roster {
     account: Name,
-    first: Identity,
+    first: (u32, Identity),
     /// Every number ever used, with its identity while the device is active.
     devices: BTreeMap<u32, Option<Identity>>,
     removed: Vec<Identity>,
+    /// The number of each of those.
+    removed_numbers: Vec<u32>,
     /// The digest of the chain at its start and after each statement, which the next one signs.
     heads: Vec<Digest>,
     /// How many statements there were up to the last removal.
@@ -51,10 +54,14 @@ pub enum RosterError {
     #[error("the last device cannot be unlinked; delete the account instead")]
     LastDevice,
     /// There are too many devices.
-    #[error(
-        "an account has at most {MAX_DEVICES} devices, and {MAX_LINKS} in its life; unlink one"
-    )]
+    #[error("an account has at most {MAX_DEVICES} devices; unlink one")]
     TooMany,
+    /// There have been too many.
+    #[error(
+        "this account has had {MAX_LINKS} devices, which is the most in its life; to add another, \
+         delete the account and register it anew"
+    )]
+    Exhausted,
     /// All devices of an account have one suite.
     #[error("the account uses the suite {0}; set up the new device with that suite")]
     Suite(Suite),
@@ -77,13 +84,15 @@ impl Roster {
         Self {
             heads: vec![identity.suite().domain().digest("first device", &fields)],
             removed: vec![],
+            removed_numbers: vec![],
             last_removal: 0,
             framed: proto::Roster {
                 first: Some(frame(device, Some(&identity))),
                 statements: vec![],
+                ..Default::default()
             },
             devices: BTreeMap::from([(device, Some(identity.clone()))]),
-            first: identity,
+            first: (device, identity),
             account,
         }
     }
@@ -123,17 +132,44 @@ impl Roster {
 
     /// The suite of all its devices.
     pub fn suite(&self) -> Suite {
-        self.first.suite()
+        self.first.1.suite()
     }
 
     /// Its half of a safety number, which links and removals do not change.
     pub fn code(&self) -> AccountCode {
-        AccountCode::new(self.account.as_str(), &self.first)
+        AccountCode::new(self.account.as_str(), &self.first.1)
     }
 
     /// How many links and removals it has.
     pub fn statements(&self) -> u32 {
         self.framed.statements.len() as u32
+    }
+
+    /// The number and identity of the device that it starts from, which may have been removed.
+    pub fn first(&self) -> (u32, &Identity) {
+        (self.first.0, &self.first.1)
+    }
+
+    /// The digest of the chain after its first `statements`, if it has as many.
+    pub fn head(&self, statements: u32) -> Option<&Digest> {
+        self.heads.get(statements as usize)
+    }
+
+    /// How many statements it has up to its last removal.
+    pub fn last_removal(&self) -> u32 {
+        self.last_removal as u32
+    }
+
+    /// The device that linked `device`.
+    pub fn linked_by(&self, device: u32) -> Option<u32> {
+        let is_link = |linked: &proto::Device| linked.number == device;
+        let mut statements = self.framed.statements.iter();
+        statements.find(|s| s.device.as_ref().is_some_and(is_link)).map(|link| link.signer)
+    }
+
+    /// The identity that a removed device had.
+    pub fn former_identity(&self, device: u32) -> Option<&Identity> {
+        self.removed.get(self.removed_numbers.iter().position(|&number| number == device)?)
     }
 
     /// The active devices, by number.
@@ -195,8 +231,11 @@ impl Roster {
     /// A [`Verdict::Changed`] always has another safety number, and never starts from a device
     /// that this roster has removed.
     pub fn reconcile(&self, offered: &proto::Roster) -> Result<Verdict, RosterError> {
-        let mut theirs = Self::start(&self.account, offered)?;
-        for statement in &offered.statements {
+        // What is pinned has been verified before.
+        let extends = offered.first == self.framed.first
+            && offered.statements.starts_with(&self.framed.statements);
+        let mut theirs = if extends { self.clone() } else { Self::start(&self.account, offered)? };
+        for statement in &offered.statements[theirs.framed.statements.len()..] {
             if let Err(error) = theirs.append(statement) {
                 // A device that the server slipped in is an identity of its own.
                 let alone = Self::alone(&self.account, statement.device.as_ref()).or(Err(error))?;
@@ -204,7 +243,7 @@ impl Roster {
             }
         }
         let common = self.heads.iter().zip(&theirs.heads).take_while(|(a, b)| a == b).count();
-        Ok(if common == 0 && self.may_yield_to(&theirs.first) {
+        Ok(if common == 0 && self.may_yield_to(&theirs.first.1) {
             Verdict::Changed(theirs)
         } else if common == theirs.heads.len() {
             // No news, or a server that went back in time.
@@ -233,7 +272,7 @@ impl Roster {
     /// Whether a user may be asked to replace this roster with one that starts from `first`. With
     /// an unchanged safety number they would agree, and so forget every removal.
     fn may_yield_to(&self, first: &Identity) -> bool {
-        *first != self.first && !self.removed.contains(first)
+        *first != self.first.1 && !self.removed.contains(first)
     }
 
     fn start(account: &Name, framed: &proto::Roster) -> Result<Self, DecodeError> {
@@ -254,9 +293,8 @@ impl Roster {
         let identity = identity.transpose()?;
         match &identity {
             Some(_) if self.devices.contains_key(&number) => Err(RosterError::NumberTaken(number)),
-            Some(_) if active == MAX_DEVICES || self.devices.len() == MAX_LINKS => {
-                Err(RosterError::TooMany)
-            }
+            Some(_) if self.devices.len() == MAX_LINKS => Err(RosterError::Exhausted),
+            Some(_) if active == MAX_DEVICES => Err(RosterError::TooMany),
             Some(new) if new.suite() != self.suite() => Err(RosterError::Suite(self.suite())),
             None if self.identity(number).is_none() => Err(RosterError::UnknownDevice(number)),
             None if active == 1 => Err(RosterError::LastDevice),
@@ -276,6 +314,7 @@ impl Roster {
         self.framed.statements.push(statement.clone());
         if let Some(removed) = self.devices.insert(change.number, change.identity).flatten() {
             self.removed.push(removed);
+            self.removed_numbers.push(change.number);
             self.last_removal = self.framed.statements.len();
         }
         self.heads.push(change.head);

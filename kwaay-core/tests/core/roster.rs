@@ -135,21 +135,24 @@ fn only_a_present_device_makes_only_a_possible_change() {
 }
 
 #[test]
-fn an_account_has_8_devices_at_once_and_128_in_its_life() {
+fn an_account_has_8_devices_at_once_and_links_1024_in_its_life() {
     let ([one, two, ..], mut roster) = accounts().next().unwrap();
     for number in 2..=8 {
         roster = changed(&roster, &one, number, Some(&two));
     }
     assert_eq!(roster.sign(&one, 9, Some(id(&two))), Err(RosterError::TooMany));
-    for number in 9..=128 {
-        roster = changed(&changed(&roster, &one, number - 7, None), &one, number, Some(&two));
+    let mut change = |number, new: Option<&Party>| {
+        roster.append(&roster.sign(&one, number, new.map(id)).unwrap()).unwrap();
+    };
+    for number in 9..=1025 {
+        change(number - 7, None);
+        change(number, Some(&two));
     }
-    for number in 122..=128 {
-        roster = changed(&roster, &one, number, None);
-    }
-    assert_eq!(roster.sign(&one, 129, Some(id(&two))), Err(RosterError::TooMany));
-    assert_eq!(Roster::import(&bob(), &roster.export()).unwrap().statements(), 254);
-    let oversized = Roster::import(&bob(), &vec![0; 1_310_721]);
+    (1019..=1025).for_each(|number| change(number, None));
+    assert_eq!(roster.sign(&one, 1026, Some(id(&two))), Err(RosterError::Exhausted));
+    assert_eq!(Roster::import(&bob(), &roster.export()).unwrap().statements(), 2048);
+    assert_eq!((roster.linked_by(9), roster.former_identity(9)), (Some(1), Some(id(&two))));
+    let oversized = Roster::import(&bob(), &vec![0; 1025 * 10_240 + 1]);
     assert_eq!(oversized.unwrap_err(), DecodeError::TooLong("roster").into());
 }
 

@@ -34,6 +34,7 @@ impl Caller {
         let deliveries = rows.into_iter().map(|(sender, id, envelope, _)| Delivery {
             id: Some(LetterId { sender, id: id.into() }),
             envelope: envelope.into(),
+            ..Default::default()
         });
         Ok(proto::Page { deliveries: deliveries.collect(), more })
     }
@@ -48,7 +49,10 @@ impl Caller {
                 FROM devices WHERE id = $1";
             let found = self.read().maybe(select, params![self.id]).await?;
             let (spent, mail) = found.ok_or_else(Fault::unknown_token)?;
-            let reply = Reply { spent, result: proto::Waited { mail }.encode_to_vec().into() };
+            let reply = Reply {
+                spent,
+                result: proto::Waited { mail, ..Default::default() }.encode_to_vec().into(),
+            };
             if mail || over {
                 return Ok(reply);
             }

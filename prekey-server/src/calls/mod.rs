@@ -104,7 +104,7 @@ impl Context {
     /// Runs the call on an encoded `Request`.
     pub async fn dispatch(mut self, request: Bytes, vetting: Vetting) -> Outcome<Reply> {
         self.check_size(request.len() as u64)?;
-        let proto::Request { spent, call } = decode(request)?;
+        let proto::Request { spent, call, .. } = decode(request)?;
         if spent < 0 {
             return Err(Fault::invalid("the count of spent prekeys is negative"));
         }
@@ -197,12 +197,11 @@ pub(crate) async fn lock_device(sql: &Sql, device: i64) -> Result<(), Error> {
     sql.lock::<()>("SELECT 1 FROM devices WHERE id = $1", params![device]).await.map(drop)
 }
 
-fn decode<M: Message + Default>(bytes: Bytes) -> Outcome<M> {
-    // The few more are for the fields that are no items.
-    if proto::has_more_fields(&bytes, MAX_PAGE_ITEMS + 16) {
-        return Err(too_many_items());
-    }
-    M::decode(bytes).map_err(|error| Fault::invalid(format!("the request is malformed: {error}")))
+fn decode<M: proto::Bounded>(bytes: Bytes) -> Outcome<M> {
+    M::decode_bounded(bytes).map_err(|error| match error {
+        proto::BoundsError::TooManyParts => too_many_items(),
+        error => Fault::invalid(format!("the request is malformed: {error}")),
+    })
 }
 
 fn check_items(items: usize) -> Outcome<()> {

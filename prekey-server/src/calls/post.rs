@@ -43,7 +43,7 @@ impl Caller {
         if let Some(wake) = self.state.options.wake.as_ref().filter(|_| any_new) {
             wake(&to.address);
         }
-        Ok(proto::Posted { accepted })
+        Ok(proto::Posted { accepted, ..Default::default() })
     }
 
     fn check(&self, letter: &Letter) -> Checked {
@@ -158,7 +158,7 @@ impl<'a> Slot<'a> {
         self.last_seq += 1;
         let Self { to, alias, last_seq: seq, .. } = *self;
         let prekey = handshake.as_ref().map_or(&[][..], |(prekey, _)| prekey);
-        let (sender, now, Letter { id, envelope }) =
+        let (sender, now, Letter { id, envelope, .. }) =
             (&*self.sender, self.from.state.now(), &letter);
         self.rows.push(params![to.id, seq, id, sender, alias, size, now, prekey, envelope]);
         for bytes in [&mut self.total, &mut self.share, &mut self.unwritten] {

@@ -7,7 +7,7 @@ use kwaay_core::{
     Address, DAY, Identity, MAX_PREKEY_LIFE, MAX_PREKEYS, Peer, PrekeyBatch, PrekeyKind, Time,
     VerifiedBatch,
 };
-use kwaay_proto::{self as proto, Code, Done, LetterId};
+use kwaay_proto::{self as proto, Code, LetterId};
 use prost::Message;
 
 use super::accounts::missing;
@@ -57,7 +57,7 @@ async fn held(sql: &Sql, device: i64) -> Result<Vec<Held>, Error> {
 }
 
 impl Caller {
-    pub(super) async fn upload(self, call: proto::Upload) -> Outcome<Done> {
+    pub(super) async fn upload(self, call: proto::Upload) -> Outcome<proto::Stock> {
         let select = "SELECT encoded FROM identities WHERE device = $1";
         let found = self.read().maybe(select, params![self.id]).await?;
         let (identity,): (Vec<u8>,) = found.ok_or_else(Fault::unknown_token)?;
@@ -71,7 +71,7 @@ impl Caller {
         });
         stored.await?;
         self.state.metrics.uploaded_prekeys.observe(count as f64);
-        Ok(Done {})
+        self.status(proto::Status {}).await
     }
 
     pub(super) async fn sender_prekeys(
@@ -105,7 +105,7 @@ impl Caller {
         Ok(stock)
     }
 
-    pub(super) async fn retire(self, call: proto::Retire) -> Outcome<Done> {
+    pub(super) async fn retire(self, call: proto::Retire) -> Outcome<proto::Stock> {
         check_items(call.prekey_ids.len())?;
         let named: BTreeSet<_> = call.prekey_ids.into_iter().collect();
         self.write(move |me, sql| async move {
@@ -115,9 +115,10 @@ impl Caller {
             let shared = retired.iter().filter(|prekey| prekey.holder == SHARED);
             me.record_seals(&sql, shared.map(|prekey| &prekey.id).collect()).await?;
             remove_prekeys(&sql, me.id, retired.iter().map(|prekey| prekey.seq).collect()).await?;
-            Ok(Done {})
+            Ok(())
         })
-        .await
+        .await?;
+        self.status(proto::Status {}).await
     }
 
     /// A post holds the same lock, so each handshake is either listed here or refused there.

@@ -55,6 +55,8 @@ fn status_of(code: Code) -> StatusCode {
             StatusCode::TOO_MANY_REQUESTS
         }
         Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        Code::OverQuota => StatusCode::TOO_MANY_REQUESTS,
+        Code::UnknownFile | Code::UnknownPieces => StatusCode::NOT_FOUND,
         Code::Busy => StatusCode::SERVICE_UNAVAILABLE,
     }
 }

@@ -103,7 +103,10 @@ async fn unfinished_bodies_and_unread_answers_hold_bounded_memory() {
         let pipelined = format!("accept: */*\r\n{}accept: */*", again.repeat(7));
         held.push(begin(&server, "fetch", &eve.token, &pipelined).await);
     }
-    until(async || eve.call(Fetch {}).await.is_err_and(|why| why.code() == Code::Busy)).await;
+    until(async || {
+        eve.call(Fetch { ..Default::default() }).await.is_err_and(|why| why.code() == Code::Busy)
+    })
+    .await;
     honest_clients_go_on(&server).await;
     assert!(server.megabytes().await < 150);
 }
@@ -136,7 +139,10 @@ async fn slow_and_idle_connections_are_dropped() {
     assert_eq!(hung_up(&mut silent).await, 0);
     hung_up(&mut idle).await;
     // A long poll is not idle.
-    assert_eq!(eve.call(Wait { seconds: 3 }).await, Ok(Waited { mail: false }));
+    assert_eq!(
+        eve.call(Wait { seconds: 3, ..Default::default() }).await,
+        Ok(Waited { mail: false, ..Default::default() })
+    );
 }
 
 #[tokio::test]
@@ -191,7 +197,7 @@ async fn requests_past_the_limit_get_503() {
     assert_eq!(code(first), Code::Busy);
     bob.status().await;
     lock.close().await.unwrap();
-    assert_eq!(join_all(stuck).await, [Ok(Done {})]);
+    assert!(matches!(join_all(stuck).await[..], [Ok(_)]));
 }
 
 async fn five_thousand_long_polls_fit_in_200_megabytes(backend: Backend) {
@@ -204,7 +210,11 @@ async fn five_thousand_long_polls_fit_in_200_megabytes(backend: Backend) {
     let metrics = server.metrics().await;
     let devices = join_all((0..10).map(async |n| server.account(&format!("idle{n}")).await)).await;
 
-    let wait = Request { spent: 0, call: Wait { seconds: 3600 }.encode_to_vec().into() };
+    let wait = Request {
+        spent: 0,
+        call: Wait { seconds: 3600, ..Default::default() }.encode_to_vec().into(),
+        ..Default::default()
+    };
     let (wait, mut polls) = (wait.encode_to_vec(), Vec::new());
     while polls.len() < POLLS {
         for device in devices.iter().cycle().take(250) {
@@ -241,7 +251,8 @@ async fn damaged_requests_never_fail_the_server(backend: Backend) {
         upload.encode_to_vec(),
         SenderPrekeys { address: "bob/1".into(), skip: u32::MAX }.encode_to_vec(),
         Acknowledge { ids: vec![bob.id_of(&greeting)] }.encode_to_vec(),
-        Post { recipient: recipient.clone(), letters: vec![greeting] }.encode_to_vec(),
+        Post { recipient: recipient.clone(), letters: vec![greeting], ..Default::default() }
+            .encode_to_vec(),
         Claim { recipient }.encode_to_vec(),
         Retire { prekey_ids, all: false }.encode_to_vec(),
     ];

@@ -37,7 +37,8 @@ async fn nobody_touches_what_is_not_theirs(backend: Backend) {
     phone.call(phone.join()).await.unwrap();
     bob.call(published.clone()).await.unwrap();
     let view = async || {
-        let (mail, roster) = (bob.call(Fetch {}).await, bob.roster().await.export());
+        let (mail, roster) =
+            (bob.call(Fetch { ..Default::default() }).await, bob.roster().await.export());
         (mail, roster, bob.status().await, bob.ask("status", 0, vec![]).await.spent)
     };
     let before = view().await;
@@ -46,7 +47,10 @@ async fn nobody_touches_what_is_not_theirs(backend: Backend) {
     let recipient = Some(bob.recipient());
     let table = [
         // What is public.
-        row(Lookup { account: "bob".into() }, Ok(bob.roster().await.as_proto().clone())),
+        row(
+            Lookup { account: "bob".into(), ..Default::default() },
+            Ok(bob.roster().await.as_proto().clone()),
+        ),
         row(
             SenderPrekeys { address: "bob/1".into(), skip: 0 },
             Ok(Published { batch: published.batch }),
@@ -57,20 +61,27 @@ async fn nobody_touches_what_is_not_theirs(backend: Backend) {
         row(Joining { code }, Err(Code::UnknownLinkCode)),
         row(bob.statement(&phone, true).await, Err(Code::Invalid)),
         row(bob.batch(OneTime, 1).0, Err(Code::Invalid)),
-        row(Post { recipient, letters: vec![greeting.clone()] }, Err(Code::Invalid)),
+        row(
+            Post { recipient, letters: vec![greeting.clone()], ..Default::default() },
+            Err(Code::Invalid),
+        ),
         // What reaches only the caller's own things.
-        row(Fetch {}, Ok(Page::default())),
-        row(Wait { seconds: 0 }, Ok(Waited { mail: false })),
+        row(Fetch { ..Default::default() }, Ok(Page::default())),
+        row(
+            Wait { seconds: 0, ..Default::default() },
+            Ok(Waited { mail: false, ..Default::default() }),
+        ),
         row(Acknowledge { ids: vec![alice.id_of(&greeting)] }, Ok(Done {})),
         row(Seal { prekey_id: shared[0].clone() }, Ok(Sealed::default())),
         row(Status {}, Ok(eve.status().await)),
-        row(Retire { prekey_ids: shared.clone(), all: true }, Ok(Done {})),
+        row(Retire { prekey_ids: shared.clone(), all: true }, Ok(kwaay_proto::Stock::default())),
         row(DeleteAccount {}, Ok(Done {})),
     ];
     assert_eq!(BTreeSet::from_iter(table.iter().map(|row| &row.name)), CALLS.iter().collect());
 
     for Row { name, call, expected } in table {
-        let body = Request { spent: 9, call: call.clone().into() }.encode_to_vec();
+        let body =
+            Request { spent: 9, call: call.clone().into(), ..Default::default() }.encode_to_vec();
         let own = hex::encode(bob.token);
         for header in [None, Some(format!("Bearer {}", &own[2..])), Some(format!("Basic {own}"))] {
             let mut request = post(name, &bob.token, body.clone().into());

@@ -41,7 +41,10 @@ async fn registration_can_be_repeated_only_with_its_token(backend: Backend) {
     assert_eq!(code(rival.call(rival.registration()).await), Code::NameTaken);
     assert_eq!(code(bob.call(rival.registration()).await), Code::Invalid);
     assert_eq!(code(bob.call(world.stranger("eve/1").registration()).await), Code::Invalid);
-    assert_eq!(code(bob.call(Lookup { account: "eve".into() }).await), Code::UnknownAccount);
+    assert_eq!(
+        code(bob.call(Lookup { account: "eve".into(), ..Default::default() }).await),
+        Code::UnknownAccount
+    );
 }
 
 async fn a_refused_registration_stores_nothing(backend: Backend) {
@@ -119,7 +122,7 @@ async fn a_device_is_invisible_until_linked(backend: Backend) {
     phone.call(phone.join()).await.unwrap();
     phone.call(phone.join()).await.unwrap();
     assert_eq!(code(phone.with_token([7; 32]).call(phone.join()).await), Code::DeviceTaken);
-    assert_eq!(code(phone.call(Fetch {}).await), Code::NotLinked);
+    assert_eq!(code(phone.call(Fetch { ..Default::default() }).await), Code::NotLinked);
     assert_eq!(code(alice.claim(&phone).await), Code::RosterChanged);
     assert_eq!(code(alice.call(joining(&phone)).await), Code::UnknownLinkCode);
     assert_eq!(code(alice.call(link.clone()).await), Code::Invalid);
@@ -133,7 +136,7 @@ async fn a_device_is_invisible_until_linked(backend: Backend) {
 
     let post = |statements| {
         let recipient = Some(Recipient { statements, ..bob.recipient() });
-        alice.call(Post { recipient, letters: vec![letter(1)] })
+        alice.call(Post { recipient, letters: vec![letter(1)], ..Default::default() })
     };
     assert_eq!(code(post(0).await), Code::RosterChanged);
     post(1).await.unwrap();
@@ -150,7 +153,7 @@ async fn a_removed_device_loses_everything(backend: Backend) {
     bob.call(removal).await.unwrap();
 
     assert_eq!(world.database.rows().await, before);
-    assert_eq!(code(phone.call(Fetch {}).await), Code::UnknownToken);
+    assert_eq!(code(phone.call(Fetch { ..Default::default() }).await), Code::UnknownToken);
     assert_eq!(code(alice.post(&phone, &[&letter(1)]).await), Code::RosterChanged);
     assert_eq!(code(phone.call(phone.join()).await), Code::DeviceTaken);
 }
@@ -175,11 +178,11 @@ async fn joiners_are_bounded_and_expire(backend: Backend) {
     for joiner in &joiners {
         joiner.call(joiner.join()).await.unwrap();
     }
-    assert_eq!(code(joiners[0].call(Fetch {}).await), Code::UnknownToken);
-    assert_eq!(code(joiners[1].call(Fetch {}).await), Code::NotLinked);
+    assert_eq!(code(joiners[0].call(Fetch { ..Default::default() }).await), Code::UnknownToken);
+    assert_eq!(code(joiners[1].call(Fetch { ..Default::default() }).await), Code::NotLinked);
 
     world.pass(61 * MINUTE);
-    assert_eq!(code(joiners[1].call(Fetch {}).await), Code::UnknownToken);
+    assert_eq!(code(joiners[1].call(Fetch { ..Default::default() }).await), Code::UnknownToken);
     assert_eq!(code(bob.call(bob.statement(&joiners[1], true).await).await), Code::UnknownLinkCode);
     joiners[2].call(joiners[2].join()).await.unwrap();
     bob.call(joining(&joiners[2])).await.unwrap();

@@ -75,7 +75,13 @@ impl Traffic {
                 Err(code) => assert_eq!(code, Code::NoPrekeys),
             }
             let post = letters.iter().map(|(letter, _)| letter.clone()).collect();
-            match self.call(sender, Post { recipient: recipient.clone(), letters: post }).await {
+            match self
+                .call(
+                    sender,
+                    Post { recipient: recipient.clone(), letters: post, ..Default::default() },
+                )
+                .await
+            {
                 Ok(posted) => {
                     assert_eq!(posted.accepted as usize, letters.len());
                     let ids = letters.into_iter().map(|(letter, on)| (sender.id_of(&letter), on));
@@ -114,7 +120,8 @@ impl Traffic {
         });
 
         let mut delivered = Vec::new();
-        while let Page { deliveries, .. } = self.call(bob, Fetch {}).await.unwrap()
+        while let Page { deliveries, .. } =
+            self.call(bob, Fetch { ..Default::default() }).await.unwrap()
             && !deliveries.is_empty()
         {
             let ids: Vec<_> = deliveries.into_iter().filter_map(|delivery| delivery.id).collect();
@@ -159,7 +166,10 @@ async fn a_post_wakes_a_poll_elsewhere(from: &Device, to: &Device, metrics: &Htt
         until(async || from.post(to, &[&letter]).await.is_ok()).await;
     };
     // A connection from before a restart may fail one call.
-    let wait = until(async || to.call(Wait { seconds: 3600 }).await == Ok(Waited { mail: true }));
+    let wait = until(async || {
+        to.call(Wait { seconds: 3600, ..Default::default() }).await
+            == Ok(Waited { mail: true, ..Default::default() })
+    });
     tokio::join!(post, wait);
 }
 

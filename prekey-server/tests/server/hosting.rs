@@ -199,7 +199,10 @@ async fn a_shutdown_ends_long_polls_and_finishes_requests(backend: Backend) {
         server.terminate().await
     };
     let finish = async {
-        assert_eq!(bob.call(Wait { seconds: 3600 }).await, Ok(Waited { mail: false }));
+        assert_eq!(
+            bob.call(Wait { seconds: 3600, ..Default::default() }).await,
+            Ok(Waited { mail: false, ..Default::default() })
+        );
         begun.write_all(&[8, 42]).await.unwrap();
     };
     assert!(tokio::join!(stop, finish).0);

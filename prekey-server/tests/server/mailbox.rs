@@ -52,7 +52,7 @@ async fn pages_are_bounded(backend: Backend) {
     assert_eq!(code(alice.post(&bob, &[&letter(MAX_ENVELOPE - 9)]).await), Code::TooLarge);
     assert_eq!(code(alice.post(&bob, &[&large[0], &large[1]]).await), Code::TooLarge);
     for expected in [(MAX_PAGE_ITEMS, true), (2, true), (1, false), (0, false)] {
-        let page = bob.call(Fetch {}).await.unwrap();
+        let page = bob.call(Fetch { ..Default::default() }).await.unwrap();
         assert_eq!((page.deliveries.len(), page.more), expected);
         bob.call(Acknowledge { ids: bob.waiting().await }).await.unwrap();
     }
@@ -76,8 +76,12 @@ async fn a_post_takes_the_longest_prefix(backend: Backend) {
     bob.sibling(2).await;
     let recipient = Some(Recipient { statements: 0, ..bob.recipient() });
     let letters = vec![Letter { envelope: "changed".into(), ..good.clone() }, letter(1)];
-    assert_eq!(alice.call(Post { recipient, letters }).await, Ok(Posted { accepted: 1 }));
-    let delivery = Delivery { id: Some(alice.id_of(&good)), envelope: good.envelope };
+    assert_eq!(
+        alice.call(Post { recipient, letters, ..Default::default() }).await,
+        Ok(Posted { accepted: 1, ..Default::default() })
+    );
+    let delivery =
+        Delivery { id: Some(alice.id_of(&good)), envelope: good.envelope, ..Default::default() };
     assert_eq!(bob.drain().await, [delivery]);
 }
 
@@ -107,7 +111,9 @@ async fn a_long_poll_ends_for_mail_removal_or_closing(backend: Backend) {
     let forever = Duration::from_secs(3600);
     let world = World::with_limits(backend, |limits| limits.long_poll = forever).await;
     let (alice, bob) = pair(&world).await;
-    let wait = async |device: &Device, seconds| Ok(device.call(Wait { seconds }).await?.mail);
+    let wait = async |device: &Device, seconds| {
+        Ok(device.call(Wait { seconds, ..Default::default() }).await?.mail)
+    };
     let polls = async |count| {
         let line = format!("kwaay_long_polls {count}\n");
         until(async || world.service.metrics().contains(&line)).await;
@@ -136,7 +142,7 @@ async fn a_long_poll_ends_for_mail_removal_or_closing(backend: Backend) {
         world.service.close().await;
     });
     assert_eq!(closed, Ok(false));
-    assert_eq!(code(alice.call(Fetch {}).await), Code::Internal);
+    assert_eq!(code(alice.call(Fetch { ..Default::default() }).await), Code::Internal);
     assert!(!world.service.is_ready().await);
 }
 
@@ -156,8 +162,11 @@ async fn lists_are_bounded(backend: Backend) {
     let world = World::new(backend).await;
     let bob = world.account("bob").await;
     for count in [MAX_PAGE_ITEMS + 1, 60_000] {
-        let post =
-            Post { recipient: Some(bob.recipient()), letters: vec![Letter::default(); count] };
+        let post = Post {
+            recipient: Some(bob.recipient()),
+            letters: vec![Letter::default(); count],
+            ..Default::default()
+        };
         assert_eq!(code(bob.call(post).await), Code::TooLarge);
         let ids = vec![LetterId::default(); count];
         assert_eq!(code(bob.call(Acknowledge { ids }).await), Code::TooLarge);

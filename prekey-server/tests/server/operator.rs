@@ -53,7 +53,7 @@ async fn invite_list_and_delete_work_beside_a_running_server(backend: Backend) {
     assert_eq!(list.lines().map(without_dates).collect::<Vec<_>>(), expected);
 
     assert_eq!(run(&["delete", "Bob"]).await.unwrap(), "deleted bob\n");
-    assert_eq!(code(bob.call(Fetch {}).await), Code::UnknownToken);
+    assert_eq!(code(bob.call(Fetch { ..Default::default() }).await), Code::UnknownToken);
     says(run(&["delete", "bob"]).await, "no account named bob");
 }
 
@@ -70,7 +70,8 @@ async fn a_conversation_survives_a_copy_to_the_other_database(backend: Backend) 
     bob.call(upload.clone()).await.unwrap();
     let claimed = alice.claim(&bob).await.unwrap();
     bob.ask("status", 5, vec![]).await;
-    let (stock, page) = (bob.status().await, bob.call(Fetch {}).await.unwrap());
+    let (stock, page) =
+        (bob.status().await, bob.call(Fetch { ..Default::default() }).await.unwrap());
     run(&source.location, &["invite"]).await.unwrap();
     assert!(old.terminate().await);
 
@@ -84,7 +85,10 @@ async fn a_conversation_survives_a_copy_to_the_other_database(backend: Backend) 
     let new = Process::start(&target.location, &[]).await;
     let [alice, bob, carol] = [alice, bob, carol].map(|one| one.via(Link::Http(new.http.clone())));
     bob.call(upload).await.unwrap();
-    assert_eq!((bob.status().await, bob.call(Fetch {}).await.unwrap()), (stock, page));
+    assert_eq!(
+        (bob.status().await, bob.call(Fetch { ..Default::default() }).await.unwrap()),
+        (stock, page)
+    );
     assert_eq!(bob.ask("status", 0, vec![]).await.spent, 5);
     assert_eq!(alice.claim(&bob).await.unwrap(), claimed);
     assert_ne!(prekey_id(&carol.claim(&bob).await.unwrap()), prekey_id(&claimed));

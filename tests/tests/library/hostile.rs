@@ -32,7 +32,8 @@ async fn a_sync_ends_though_the_server_refuses_every_second_envelope() {
             answer.refusal = Some(Refusal { code: Code::Invalid.into(), ..Refusal::default() });
         }
         _ => {
-            (answer.refusal, answer.result) = (None, Posted { accepted: 1 }.encode_to_vec().into())
+            (answer.refusal, answer.result) =
+                (None, Posted { accepted: 1, ..Default::default() }.encode_to_vec().into())
         }
     };
     tap.set("post", answering(every_second));
@@ -101,8 +102,12 @@ async fn one_answer_cannot_fill_the_memory_or_ruin_the_store() {
     );
     assert!(alice.verify("bob").await.unwrap_err().to_string().contains("too many parts"));
 
-    let refusal =
-        Refusal { code: Code::Invalid.into(), message: "é".repeat(9999), retry_after: 0 };
+    let refusal = Refusal {
+        code: Code::Invalid.into(),
+        message: "é".repeat(9999),
+        retry_after: 0,
+        ..Default::default()
+    };
     tap.set("lookup", answering(move |answer| answer.refusal = Some(refusal.clone())));
     assert!(alice.verify("bob").await.unwrap_err().to_string().len() < 500);
 
@@ -119,7 +124,8 @@ async fn a_refusal_with_an_unknown_code_holds_up_one_recipient_only() {
     let host = host().await;
     pair(&host).await;
     let (alice, tap) = tapped(&host, "alice").await;
-    let refusal = Refusal { code: 99, message: "not today".into(), retry_after: 60 };
+    let refusal =
+        Refusal { code: 99, message: "not today".into(), retry_after: 60, ..Default::default() };
     tap.set("post", answering(move |answer| answer.refusal = Some(refusal.clone())));
     assert!(alice.send("bob", "hi").await.unwrap().cause.unwrap().contains("not today"));
     alice.sync().await.unwrap();
@@ -132,8 +138,12 @@ async fn a_newer_envelope_is_refused_by_name_and_arrives_after_an_upgrade() {
     let envelope = Envelope { version: 2, content: None }.encode_to_vec();
     let (carol, (bob, tap)) = (puppet(&host, "carol").await, tapped(&host, "bob").await);
     let recipient = Some(carol.look_up(bob.address()).await.unwrap().1);
-    let letters = vec![Letter { id: vec![0; 16].into(), envelope: envelope.clone().into() }];
-    let refusal = carol.call(Post { recipient, letters }).await.unwrap_err();
+    let letters = vec![Letter {
+        id: vec![0; 16].into(),
+        envelope: envelope.clone().into(),
+        ..Default::default()
+    }];
+    let refusal = carol.call(Post { recipient, letters, ..Default::default() }).await.unwrap_err();
     assert!(refusal.to_string().contains("format version 2"), "{refusal}");
 
     alice.send("bob", "hi").await.unwrap();

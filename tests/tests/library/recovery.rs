@@ -10,7 +10,7 @@ use prost::Message;
 use crate::support::*;
 
 async fn resets(puppet: &Puppet) -> Vec<Reset> {
-    let mail = puppet.call(Fetch {}).await.unwrap().deliveries.into_iter();
+    let mail = puppet.call(Fetch { ..Default::default() }).await.unwrap().deliveries.into_iter();
     let content = mail.filter_map(|delivery| Envelope::decode(delivery.envelope).unwrap().content);
     content
         .filter_map(|content| if let Content::Reset(reset) = content { Some(reset) } else { None })

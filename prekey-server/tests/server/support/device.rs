@@ -52,7 +52,8 @@ impl Device {
     }
 
     pub async fn ask(&self, name: &str, spent: i64, call: Vec<u8>) -> Answer {
-        let request = Request { spent, call: call.into() }.encode_to_vec().into();
+        let request =
+            Request { spent, call: call.into(), ..Default::default() }.encode_to_vec().into();
         match &self.link {
             Link::Direct(service) => service.call(name, &self.token, request).await,
             Link::Http(http) => http.call(name, &self.token, request).await,
@@ -85,7 +86,9 @@ impl Device {
     }
 
     pub async fn roster(&self) -> Roster {
-        let roster = self.call(Lookup { account: self.address.account.to_string() }).await;
+        let roster = self
+            .call(Lookup { account: self.address.account.to_string(), ..Default::default() })
+            .await;
         Roster::verify(&self.address.account, &roster.unwrap()).unwrap()
     }
 
@@ -152,7 +155,10 @@ impl Device {
 
     pub async fn post(&self, to: &Self, letters: &[&Letter]) -> Result<u32, Refusal> {
         let letters = letters.iter().copied().cloned().collect();
-        Ok(self.call(Post { recipient: Some(to.recipient()), letters }).await?.accepted)
+        Ok(self
+            .call(Post { recipient: Some(to.recipient()), letters, ..Default::default() })
+            .await?
+            .accepted)
     }
 
     pub fn id_of(&self, letter: &Letter) -> LetterId {
@@ -161,7 +167,7 @@ impl Device {
 
     /// The ids on the first page of the mailbox.
     pub async fn waiting(&self) -> Vec<LetterId> {
-        let page = self.call(Fetch {}).await.unwrap();
+        let page = self.call(Fetch { ..Default::default() }).await.unwrap();
         page.deliveries.into_iter().map(|delivery| delivery.id.unwrap()).collect()
     }
 
@@ -169,7 +175,8 @@ impl Device {
     pub async fn drain(&self) -> Vec<Delivery> {
         let mut all = Vec::new();
         loop {
-            let Page { deliveries, more } = self.call(Fetch {}).await.unwrap();
+            let Page { deliveries, more } =
+                self.call(Fetch { ..Default::default() }).await.unwrap();
             let ids = deliveries.iter().map(|delivery| delivery.id.clone().unwrap()).collect();
             self.call(Acknowledge { ids }).await.unwrap();
             all.extend(deliveries);
@@ -194,6 +201,7 @@ fn wrap(ciphertext: Ciphertext) -> Letter {
     Letter {
         id: rand::random::<[u8; 16]>().to_vec().into(),
         envelope: envelope.encode_to_vec().into(),
+        ..Default::default()
     }
 }
 
