@@ -6,6 +6,7 @@ mod postgres;
 mod schema;
 mod sql;
 mod sqlite;
+mod unopened;
 
 use std::sync::Arc;
 
@@ -34,8 +35,7 @@ impl Db {
         match &location.0 {
             Place::File(path) => sqlite::Sqlite::open(path, options).await.map(Self::Sqlite),
             Place::Url(url) => {
-                let opened = postgres::Postgres::open(url, options, waiters).await;
-                opened.map(Self::Postgres).map_err(schema::Unopened::from)
+                postgres::Postgres::open(url, options, waiters).await.map(Self::Postgres)
             }
         }
         .map_err(|error| error.at(location))

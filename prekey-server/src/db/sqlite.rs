@@ -12,13 +12,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OpenFlags, params_from_iter};
+use rusqlite::{Connection, OpenFlags, TransactionBehavior, params_from_iter};
 use tokio::sync::{Mutex, mpsc, oneshot};
 
-use super::schema::{self, Unopened};
+use super::schema::{self, Dialect, VERSION};
 use super::sql::Row;
+use super::unopened::Unopened;
 use super::{Sql, Value, params};
 use crate::{Error, Options};
+
+/// Marks a file as this program's.
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"KWsv");
 
 const READERS: usize = 4;
 
@@ -60,7 +64,7 @@ impl Sqlite {
     fn start(path: PathBuf, sync: bool) -> Result<Self, Unopened> {
         let mut writing = connect(&path)?;
         writing.pragma_update(None, "synchronous", if sync { "FULL" } else { "OFF" })?;
-        schema::migrate_sqlite(&mut writing)?;
+        migrate(&mut writing)?;
         writing.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864;
             PRAGMA wal_autocheckpoint = 4096; PRAGMA cache_size = -16384",
@@ -103,6 +107,26 @@ impl Sqlite {
         _ = self.jobs.send(None);
         self.jobs.closed().await;
     }
+}
+
+/// Brings a file up to date. One that is newer or someone else's is refused before any write.
+fn migrate(connection: &mut Connection) -> Result<(), Unopened> {
+    let file = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let select = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+        FROM pragma_application_id, pragma_user_version";
+    let found: (i32, i64, i64) = file.query_row(select, [], |row| row.try_into())?;
+    let ((APPLICATION_ID, found, _) | (0, found @ 0, 0)) = found else {
+        return Err(Unopened::Because("it belongs to another program".into()));
+    };
+    if found > VERSION {
+        return Err(Unopened::Newer(found));
+    }
+    for (version, script) in schema::steps(found, Dialect::Sqlite) {
+        file.execute_batch(&script)?;
+        file.pragma_update(None, "application_id", APPLICATION_ID)?;
+        file.pragma_update(None, "user_version", version)?;
+    }
+    Ok(file.commit()?)
 }
 
 /// Makes the file if it is missing, readable by its owner alone.

@@ -143,7 +143,7 @@ async fn a_newer_database_is_refused_untouched(backend: Backend) {
     let newer = if sqlite {
         "PRAGMA user_version = 99"
     } else {
-        "UPDATE _sqlx_migrations SET version = 99"
+        "INSERT INTO kwaay_migrations VALUES (99)"
     };
     database.numbers(newer).await;
     let state = async || (database.rows().await, std::fs::read(&database.location).ok());

@@ -27,7 +27,7 @@ impl Database {
         let url = std::env::var("KWAAY_TEST_POSTGRES").expect(
             "this test needs PostgreSQL; run it as: scripts/with-postgres cargo test -p kwaay-server",
         );
-        let schema = format!("test_{}", rand::random::<u64>());
+        let schema = format!("kwaay_test_{}", rand::random::<u64>());
         let location = format!("{url}?options[search_path]={schema}");
         let database = Self { location, folder, backend };
         database.numbers(&format!("CREATE SCHEMA {schema}")).await;
@@ -58,7 +58,7 @@ impl Database {
             let mut connection = SqliteConnection::connect(&self.location).await.unwrap();
             sqlx::query_scalar(select).fetch_all(&mut connection).await.unwrap()
         };
-        tables.retain(|table| table != "_sqlx_migrations");
+        tables.retain(|table| !table.starts_with("kwaay_"));
         tables.sort();
         let counts: Vec<_> =
             tables.iter().map(|t| format!("SELECT count(*), '{t}' FROM {t}")).collect();

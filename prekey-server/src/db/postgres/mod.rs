@@ -1,5 +1,7 @@
 //! PostgreSQL: a transaction for each call, row locks, and `NOTIFY` to wake long polls.
 
+mod migrate;
+
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +12,8 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Sql, schema};
+use super::Sql;
+use super::unopened::Unopened;
 use crate::waiters::Waiters;
 use crate::{Error, Options};
 
@@ -39,7 +42,11 @@ pub(crate) struct Postgres {
 }
 
 impl Postgres {
-    pub async fn open(url: &str, options: &Options, waiters: Arc<Waiters>) -> sqlx::Result<Self> {
+    pub async fn open(
+        url: &str,
+        options: &Options,
+        waiters: Arc<Waiters>,
+    ) -> Result<Self, Unopened> {
         let scheme = url.split("://").next().unwrap_or_default().to_ascii_lowercase();
         if !matches!(&*scheme, "postgres" | "postgresql") {
             return Err(io::Error::other("give a file's path or a postgres:// URL").into());
@@ -50,7 +57,8 @@ impl Postgres {
         // Not through the pool, which would hide the cause of a failure behind its time-out.
         let first = timeout(2 * PATIENCE, connect.connect()).await;
         let mut first = first.map_err(io::Error::from)??;
-        schema::for_postgres().run_direct(None, &mut first, false).await?;
+        let home = migrate::migrate(&mut first).await?;
+        let session = format!("SET search_path = {home}; {SESSION}");
         first.close().await?;
 
         let pool = PgPoolOptions::new()
@@ -62,9 +70,10 @@ impl Postgres {
                 let stale = about.idle_for > Duration::from_millis(250);
                 Box::pin(async move { Ok(!stale || connection.ping().await.is_ok()) })
             })
-            .after_connect(|connection, _| {
+            .after_connect(move |connection, _| {
+                let session = sqlx::AssertSqlSafe(session.clone());
                 Box::pin(
-                    async move { sqlx::Executor::execute(connection, SESSION).await.map(drop) },
+                    async move { sqlx::Executor::execute(connection, session).await.map(drop) },
                 )
             })
             .connect_lazy_with(connect);

@@ -1,0 +1,1 @@
+-- From version 1 to 2, for both databases. The rules at the top of `0001_schema.sql` hold here too.
