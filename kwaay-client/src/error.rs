@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use kwaay_core::{Name, NameError, RosterError, Suite};
 use kwaay_proto::{Code, MAX_BODY, Refusal};
 
-use crate::{KeyKind, MAX_POOL, MessageId, TransportError};
+use crate::{KeyKind, MAX_POOL, MessageId, SettingsError, TransportError};
 
 /// Why a call did nothing, or stopped early. The store is whole after every error.
 #[derive(Debug, thiserror::Error)]
@@ -25,8 +25,8 @@ pub enum Error {
     #[error("a device keeps at most {MAX_POOL} one-time prekeys")]
     PoolTooLarge,
     /// The server's address or authority cannot be used.
-    #[error("{0}")]
-    Settings(String),
+    #[error(transparent)]
+    Settings(#[from] SettingsError),
 
     /// The folder holds a registered device already.
     #[error("this folder is already set up as {0}; use it as it is, or choose another folder")]

@@ -30,7 +30,7 @@ pub(super) fn to_pem(label: &str, der: &[u8]) -> String {
 /// The PEM blocks of one type in `text`. Editors' byte order marks and indents do no harm.
 pub(super) fn blocks<T: PemObject>(label: &'static str, text: &str) -> Result<Vec<T>, SetupError> {
     let mut clean = Zeroizing::new(String::with_capacity(text.len() + 1));
-    clean.extend(text.trim_start_matches('\u{feff}').lines().flat_map(|line| [line.trim(), "\n"]));
+    clean.extend(text.lines().flat_map(|line| [line.trim_start_matches('\u{feff}').trim(), "\n"]));
     T::pem_slice_iter(clean.as_bytes())
         .collect::<Result<_, _>>()
         .map_err(|_| SetupError::Pem(label))

@@ -36,7 +36,7 @@ impl Builder {
         // A mistake must leave no folder behind. One that is there may have the other settings.
         self.given.url()?;
         if self.transport.is_none() && !self.folder.exists() {
-            self.given.clone().settings()?.connect(None)?;
+            self.given.clone().route().connect(None)?;
         }
         Database::create_folder(&self.folder)?;
         let lock = Arc::new(Lock::take(&self.folder, Work::LOCK).await?);

@@ -1,6 +1,7 @@
 //! A device's settings, and opening one.
 
 mod enrol;
+mod given;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,9 +12,9 @@ use rand::CryptoRng;
 use rand::rand_core::UnwrapErr;
 use rand::rngs::SysRng;
 
+use self::given::Given;
 use crate::error::Result;
 use crate::store::{Clock, Database, Rng, blocking};
-use crate::transport::Given;
 use crate::trust::FIRST_DEVICE;
 use crate::{Client, StoreError, StoreKey, Transport};
 
@@ -140,7 +141,7 @@ impl Builder {
             None => {
                 let given = self.given.clone();
                 let given = store.transact(move |tx| given.or_stored(tx)).await?;
-                given.settings()?.connect(Some(&self.folder))?
+                given.route().connect(Some(&self.folder))?
             }
         };
         Ok(Client { store, transport, inbox_limit: self.inbox_limit, reading: Arc::default() })

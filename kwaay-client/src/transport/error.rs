@@ -1,5 +1,8 @@
 //! Why the server cannot be reached.
 
+use std::error::Error;
+use std::io;
+
 /// No answer came. The request may or may not have arrived.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -82,4 +85,19 @@ pub enum Setting {
     ClientKey,
     /// The proxy, from the app or from the environment.
     Proxy,
+}
+
+/// An error and its causes, those too that an [`io::Error`] wraps and leaves out of its sources.
+pub(super) fn causes<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
+        Some(error) => error.get_ref().map(|inner| inner as _),
+        None => error.source(),
+    })
+}
+
+/// The words of an error's first cause, which say the most.
+pub(super) fn innermost(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
 }

@@ -1,169 +1,184 @@
-use std::error::Error as StdError;
-use std::path::Path;
-use std::sync::{Arc, OnceLock};
+//! A call as an HTTP request.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
-use http::{Request, Response, StatusCode};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper_rustls::{ConfigBuilderExt, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::{Connect, HttpConnector};
-use hyper_util::client::legacy::{self, Client};
+use futures_util::TryFutureExt;
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
+use http::{Extensions, Request, StatusCode};
+use http_body_util::Full;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::capture_connection;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use kwaay_proto::{Answer, Code, MAX_PAGE_BYTES, Refusal};
-use prost::Message;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
-use rustls::{ClientConfig, RootCertStore};
+use kwaay_proto::{Answer, Call, Wait};
+use tokio::sync::Semaphore;
+use url::Url;
 
-#[cfg(feature = "kemtls")]
-use super::kemtls::KemtlsConnector;
-use super::url::{Scheme, ServerUrl};
-use super::{Answering, BoxError, Given, Settings, Token, Transport, TransportError};
-use crate::error::{Error, Result};
+use super::answer::{self, Reply};
+use super::dial::Dialer;
+use super::socket::{Meter, PATIENCE, while_moving};
+use super::{Answering, NetworkError, NetworkFault, ServerUrl, Token, Transport, TransportError};
 
-const MAX_ANSWER: usize = 2 * MAX_PAGE_BYTES;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Enough for a long poll, or for a full page on a slow link.
-const CALL_TIMEOUT: Duration = Duration::from_secs(90);
+/// Each call takes a connection. Further calls wait their turn.
+const AT_ONCE: usize = 16;
+
+/// Below the 30 s after which the server closes an unused connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// The transport that a client uses by default, for an app that wants to wrap it. Nothing is sent
-/// yet. With an `authority`, in PEM, the server's certificate must come from it rather than from
-/// the system's authorities. A `kemtls://` server needs one.
-pub fn connect(url: &str, authority: Option<&[u8]>) -> Result<Arc<dyn Transport>> {
-    let (server, authority) = (Some(url.into()), authority.map(Vec::from));
-    Given { server, authority, client_key: None }.settings()?.connect(None)
+/// Below the 60 s of silence that most fronts allow.
+const LONGEST_WAIT: Duration = Duration::from_secs(50);
+
+/// How much later than [`LONGEST_WAIT`] the answer to a long poll may come.
+const WAIT_MARGIN: Duration = Duration::from_secs(15);
+
+/// A request that has left the socket may still be draining from a buffer on the way, such as a
+/// local proxy's. It gets time to do so at this many bytes a second.
+const SLOWEST_DRAIN: u64 = 8 << 10;
+
+const MAX_REDIRECTS: usize = 5;
+
+pub(super) struct Http {
+    /// It repeats a request only if a kept connection closed before taking any of it.
+    client: Client<Dialer, Full<Bytes>>,
+    dialer: Dialer,
+    server: ServerUrl,
+    turns: Semaphore,
+    /// Where a 308 has sent each call, so that later bodies are not uploaded twice.
+    moved: Mutex<HashMap<&'static str, Url>>,
 }
 
-impl Settings {
-    /// Nothing is sent yet. A KEMTLS server's certificate is remembered in `folder`.
-    #[cfg_attr(not(feature = "kemtls"), expect(unused_variables))]
-    pub fn connect(&self, folder: Option<&Path>) -> Result<Arc<dyn Transport>> {
-        let (url, handshake) = (&self.url, Arc::default());
-        let mut tcp = HttpConnector::new();
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        tcp.enforce_http(false);
-        match url.scheme {
-            Scheme::Http => Ok(Http::over(tcp, url, handshake)),
-            Scheme::Https => {
-                let tls = tls_config(self.authority.as_deref()).map_err(|error| {
-                    Error::Settings(format!("no authority to trust for {url}: {error}"))
-                })?;
-                let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only();
-                Ok(Http::over(connector.enable_http1().wrap_connector(tcp), url, handshake))
+impl Http {
+    pub fn new(server: ServerUrl, dialer: Dialer) -> Self {
+        let client = Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .pool_max_idle_per_host(AT_ONCE)
+            .build(dialer.clone());
+        Self { client, dialer, server, turns: Semaphore::new(AT_ONCE), moved: Mutex::default() }
+    }
+
+    async fn follow(
+        &self,
+        name: &'static str,
+        token: &Token,
+        body: Bytes,
+    ) -> Result<Answer, NetworkError> {
+        let _turn = self.turns.acquire().await;
+        let mut url = self.moved().get(name).cloned().unwrap_or_else(|| self.server.call(name));
+        let mut for_good = true;
+        for redirects in 0..=MAX_REDIRECTS {
+            let (status, location) = match self.post(name, &url, token, body.clone()).await {
+                Ok(Reply::Answer(answer)) => return Ok(*answer),
+                Ok(Reply::Redirect { status, location }) => (status, location),
+                // The request has left once already, whatever became of this one.
+                Err(error) if redirects > 0 && error.fault.never_left() => {
+                    return Err(NetworkError::new(NetworkFault::Lost, error.text));
+                }
+                Err(error) => return Err(error),
+            };
+            url = redirected(name, &url, status, &location)?;
+            for_good &= status == StatusCode::PERMANENT_REDIRECT;
+            if for_good {
+                self.moved().insert(name, url.clone());
             }
-            #[cfg(feature = "kemtls")]
-            Scheme::Kemtls => {
-                let connector = KemtlsConnector::new(tcp, self, folder, Arc::clone(&handshake))?;
-                Ok(Http::over(connector, url, handshake))
-            }
-            #[cfg(not(feature = "kemtls"))]
-            Scheme::Kemtls => Err(Error::Settings(format!("{url} needs the feature `kemtls`"))),
         }
-    }
-}
-
-fn tls_config(authority: Option<&[u8]>) -> Result<ClientConfig, BoxError> {
-    let provider = rustls::crypto::aws_lc_rs::default_provider();
-    let builder = ClientConfig::builder_with_provider(provider.into())
-        .with_protocol_versions(&[&rustls::version::TLS13])?;
-    let Some(pem) = authority else {
-        return Ok(builder.with_native_roots()?.with_no_client_auth());
-    };
-    let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_slice_iter(pem) {
-        roots.add(certificate?)?;
-    }
-    if roots.is_empty() {
-        return Err("the authority's file holds no PEM certificate".into());
-    }
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
-}
-
-struct Http<C> {
-    client: Client<C, Full<Bytes>>,
-    url: ServerUrl,
-    /// Set by a KEMTLS connector.
-    handshake: Arc<OnceLock<String>>,
-}
-
-impl<C: Connect + Clone + Send + Sync + 'static> Http<C> {
-    fn over(connector: C, url: &ServerUrl, handshake: Arc<OnceLock<String>>) -> Arc<dyn Transport> {
-        let mut builder = Client::builder(TokioExecutor::new());
-        let client = builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT);
-        Arc::new(Self { client: client.build(connector), url: url.clone(), handshake })
+        Err(NetworkError::new(NetworkFault::Foreign, "it redirects again and again"))
     }
 
     async fn post(
         &self,
         name: &str,
+        url: &Url,
         token: &Token,
         body: Bytes,
-    ) -> Result<Response<Bytes>, BoxError> {
-        let mut bearer = HeaderValue::try_from(format!("Bearer {}", hex::encode(token)))?;
-        bearer.set_sensitive(true);
-        let request = Request::post(format!("{}/v1/{name}", self.url))
-            .header(AUTHORIZATION, bearer)
-            .header(CONTENT_TYPE, kwaay_proto::CONTENT_TYPE)
-            .body(Full::new(body))?;
-        let response = match self.client.request(request.clone()).await {
-            // The server may have closed a kept connection, and every call is safe to repeat.
-            Err(error) if !legacy::Error::is_connect(&error) => self.client.request(request).await,
-            other => other,
+    ) -> Result<Reply, NetworkError> {
+        let silence = if name == Wait::NAME { LONGEST_WAIT + WAIT_MARGIN } else { PATIENCE };
+        let patience = silence + Duration::from_secs(body.len() as u64 / SLOWEST_DRAIN);
+        let mut request = request(url, token, body).map_err(|error| {
+            NetworkError::new(NetworkFault::Connect, format!("{error}; check the address"))
+        })?;
+        let connection = capture_connection(&mut request);
+        let reading = || {
+            let mut extras = Extensions::new();
+            connection.connection_metadata().as_ref()?.get_extras(&mut extras);
+            extras.get().map(Meter::read)
         };
-        let (head, body) = response?.into_parts();
-        Ok(Response::from_parts(head, Limited::new(body, MAX_ANSWER).collect().await?.to_bytes()))
+        let stalled = |patience: Duration| {
+            let why = format!("nothing has moved for {} s", patience.as_secs());
+            NetworkError::new(NetworkFault::Stalled, why)
+        };
+        let head = while_moving(reading, patience, self.client.request(request)).await;
+        let response = head.ok_or_else(|| stalled(patience))?.map_err(|e| answer::missing(&e))?;
+        let reply = while_moving(reading, PATIENCE, answer::read(response)).await;
+        reply.ok_or_else(|| stalled(PATIENCE))?
+    }
+
+    fn moved(&self) -> MutexGuard<'_, HashMap<&'static str, Url>> {
+        self.moved.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl<C: Connect + Clone + Send + Sync + 'static> Transport for Http<C> {
+impl Transport for Http {
     fn call<'a>(&'a self, name: &'static str, token: &'a Token, request: Bytes) -> Answering<'a> {
-        Box::pin(async move {
-            let response =
-                tokio::time::timeout(CALL_TIMEOUT, self.post(name, token, request)).await;
-            let answer =
-                response.unwrap_or_else(|elapsed| Err(elapsed.into())).and_then(read_answer);
-            answer.map_err(|error| {
-                let causes = std::iter::successors(Some(&*error as &dyn StdError), |&e| e.source());
-                let (url, cause) = (&self.url, causes.last().unwrap_or(&*error));
-                // rustls's error is boxed inside `io::Error`s, which pass on only its text.
-                let advice = if cause.is::<TransportError>() {
-                    ""
-                } else if cause.to_string().contains("certificate") {
-                    "; check the address and the authority that this device trusts"
-                } else {
-                    "; check the address and that it is running"
-                };
-                TransportError(format!("cannot reach a K-Waay server at {url}: {cause}{advice}"))
-            })
-        })
+        Box::pin(self.attempt(name, token, request).map_err(|error| TransportError(error.text)))
+    }
+
+    fn attempt<'a>(
+        &'a self,
+        name: &'static str,
+        token: &'a Token,
+        request: Bytes,
+    ) -> Answering<'a, NetworkError> {
+        Box::pin(self.follow(name, token, request).map_err(move |NetworkError { fault, text }| {
+            self.moved().remove(name);
+            let text = format!("cannot reach a K-Waay server at {}: {text}", self.server);
+            NetworkError::new(fault, text)
+        }))
+    }
+
+    fn longest_wait(&self) -> Duration {
+        LONGEST_WAIT
     }
 
     fn via(&self) -> Option<&str> {
-        self.handshake.get().map(String::as_str)
+        self.dialer.via()
     }
 }
 
-fn read_answer(response: Response<Bytes>) -> Result<Answer, BoxError> {
-    if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == kwaay_proto::CONTENT_TYPE) {
-        return Ok(Answer::decode(response.into_body())?);
+fn request(url: &Url, token: &Token, body: Bytes) -> http::Result<Request<Full<Bytes>>> {
+    let mut bearer = HeaderValue::try_from(format!("Bearer {}", hex::encode(token)))?;
+    bearer.set_sensitive(true);
+    Request::post(url.as_str())
+        .header(AUTHORIZATION, bearer)
+        .header(CONTENT_TYPE, kwaay_proto::CONTENT_TYPE)
+        // hyper would leave it out for an empty body, which some fronts refuse.
+        .header(CONTENT_LENGTH, body.len())
+        .body(Full::new(body))
+}
+
+/// Where a redirect leads, if the token may follow it: only within the origin, and only by the two
+/// statuses that ask for the same request again (RFC 9110, section 15.4).
+fn redirected(
+    name: &str,
+    from: &Url,
+    status: StatusCode,
+    location: &str,
+) -> Result<Url, NetworkError> {
+    let foreign = |why: String| NetworkError::new(NetworkFault::Foreign, why);
+    let to =
+        from.join(location).map_err(|why| foreign(format!("it redirects to no URL: {why}")))?;
+    // `Url::origin` knows no `kemtls://`.
+    let same_origin = (from.scheme(), from.authority()) == (to.scheme(), to.authority());
+    if same_origin
+        && matches!(status, StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT)
+    {
+        return Ok(to);
     }
-    // A proxy in front of the server has answered.
-    let code = match response.status() {
-        StatusCode::PAYLOAD_TOO_LARGE => Code::TooLarge,
-        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Code::Busy,
-        status => return Err(format!("something else answered, with status {status}").into()),
-    };
-    let wait =
-        response.headers().get(RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
-    let message = response.status().to_string();
-    let refusal = Refusal {
-        code: code.into(),
-        message,
-        retry_after: wait.unwrap_or(0),
-        ..Default::default()
-    };
-    Ok(Answer { refusal: Some(refusal), ..Answer::default() })
+    let address = to.as_str().strip_suffix(&format!("/v1/{name}")).unwrap_or(to.as_str());
+    Err(foreign(format!(
+        "it redirects to {address:.300} with status {}; if the server has moved there, use that address",
+        status.as_u16()
+    )))
 }

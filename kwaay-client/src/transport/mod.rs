@@ -1,10 +1,22 @@
 //! How requests reach the prekey server.
+//!
+//! From the top: `http` makes a call and `answer` reads what comes back. `dial` opens a connection
+//! for it, which is a `socket`, perhaps a `proxy`'s tunnel, and then `tls` or `kemtls`.
+//!
+//! The layers are those of hyper-util and rustls. They are stacked here, and not by a client such
+//! as reqwest, because KEMTLS must pass the same proxies, and because only the socket shows whether
+//! bytes still move.
 
+mod answer;
+mod dial;
 mod error;
 mod http;
 #[cfg(feature = "kemtls")]
 mod kemtls;
+mod proxy;
 mod settings;
+mod socket;
+mod tls;
 mod url;
 
 use std::pin::Pin;
@@ -15,10 +27,9 @@ use futures_util::TryFutureExt;
 use kwaay_proto::{Answer, Token};
 
 pub use self::error::{NetworkError, NetworkFault, Setting, SettingsError, TransportError};
-pub use self::http::connect;
-pub(crate) use self::settings::{Given, Settings};
-
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) use self::settings::Route;
+pub use self::settings::connect;
+pub(crate) use self::url::ServerUrl;
 
 /// An answer on its way.
 pub type Answering<'a, E = TransportError> =

@@ -1,70 +1,113 @@
-//! What leads a device to its server, and how the store keeps it.
+//! What leads a device to its server.
+
+use std::path::Path;
+use std::sync::Arc;
 
 use zeroize::Zeroizing;
 
-use super::url::{Scheme, ServerUrl};
-use crate::error::{Error, Result};
-use crate::store::{Sealed, Tx};
-use crate::{DEFAULT_SERVER, StoreError};
-
-/// The settings that the app gave. For the others, the stored ones hold.
-#[derive(Clone, Default)]
-pub(crate) struct Given {
-    pub server: Option<String>,
-    pub authority: Option<Vec<u8>>,
-    pub client_key: Option<Zeroizing<Vec<u8>>>,
-}
+use super::dial::{Dialer, Security};
+use super::http::Http;
+use super::proxy::Proxy;
+use super::tls::Tls;
+use super::url::Scheme;
+use super::{ServerUrl, Setting, SettingsError, Transport};
 
 /// All that a transport is made from.
-pub(crate) struct Settings {
-    pub(super) url: ServerUrl,
-    pub(super) authority: Option<Vec<u8>>,
-    #[cfg_attr(not(feature = "kemtls"), expect(dead_code))]
-    pub(super) client_key: Option<Zeroizing<Vec<u8>>>,
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Route {
+    pub server: String,
+    /// In PEM. Without it, an `https://` server's certificate must come from the system's.
+    pub authority: Option<Vec<u8>>,
+    /// A certificate and its secret key, in PEM.
+    pub client_key: Option<Zeroizing<Vec<u8>>>,
+    /// A URL, which may hold a password. Without it, the environment decides.
+    pub proxy: Option<String>,
 }
 
-impl Given {
-    /// The same, with the stored settings in the gaps. A stored client key waits unused while the
-    /// server is not a KEMTLS one.
-    pub fn or_stored(self, tx: &Tx<'_>) -> Result<Self> {
-        let sql = "SELECT coalesce(?, server), coalesce(?, authority) FROM device";
-        let row = tx.row(sql, (self.server, self.authority))?;
-        let (server, authority) = row.ok_or(StoreError::damaged("no device"))?;
-        let mut all = Self { server, authority, client_key: self.client_key };
-        if all.client_key.is_none() && all.url()?.scheme == Scheme::Kemtls {
-            all.client_key = stored_client_key(tx)?;
-        }
-        Ok(all)
-    }
-
-    pub fn remember(self, tx: &mut Tx<'_>) -> Result<()> {
-        if let Some(key) = &self.client_key
-            && stored_client_key(tx).ok().flatten().as_ref() != Some(key)
-        {
-            let sealed = tx.seal(Sealed::ClientKey, key);
-            tx.run("REPLACE INTO client_key VALUES (1, ?)", (sealed,))?;
-        }
-        let all = self.or_stored(tx)?;
-        let sql = "UPDATE device SET server = ?1, authority = ?2
-                   WHERE (server, authority) IS NOT (?1, ?2)";
-        tx.run(sql, (all.url()?.to_string(), all.authority)).map(drop)
-    }
-
-    pub fn url(&self) -> Result<ServerUrl> {
-        self.server.as_deref().unwrap_or(DEFAULT_SERVER).parse()
-    }
-
-    pub fn settings(self) -> Result<Settings> {
-        let url = self.url()?;
-        if self.client_key.is_some() && url.scheme != Scheme::Kemtls {
+impl Route {
+    /// Nothing is sent yet. A KEMTLS server's certificate is remembered in `folder`.
+    #[cfg_attr(not(feature = "kemtls"), expect(unused_variables))]
+    pub fn connect(&self, folder: Option<&Path>) -> Result<Arc<dyn Transport>, SettingsError> {
+        let url: ServerUrl = self.server.parse()?;
+        if self.client_key.is_some() && !url.is_kemtls() {
             let why = format!("a client key is for a kemtls:// server, and this one is {url}");
-            return Err(Error::Settings(why));
+            return Err(SettingsError::new(Setting::ClientKey, why));
         }
-        Ok(Settings { url, authority: self.authority, client_key: self.client_key })
+        let security = match (url.scheme, &self.authority) {
+            (Scheme::Http, _) => Security::None,
+            (Scheme::Https, None) => Security::Tls(Tls::default()),
+            (Scheme::Https, Some(pem)) => Security::Tls(Tls::trusting(pem).map_err(|why| {
+                let why = format!("no authority to trust for {url}: {why}");
+                SettingsError::new(Setting::Authority, why)
+            })?),
+            #[cfg(feature = "kemtls")]
+            (Scheme::Kemtls, _) => {
+                Security::Kemtls(super::kemtls::Kemtls::new(self, &url, folder)?.into())
+            }
+            #[cfg(not(feature = "kemtls"))]
+            (Scheme::Kemtls, _) => {
+                let why = format!("{url} needs the feature `kemtls`");
+                return Err(SettingsError::new(Setting::Server, why));
+            }
+        };
+        let proxy = Proxy::choose(&url, self.proxy.as_deref())?;
+        Ok(Arc::new(Http::new(url, Dialer::new(proxy, security))))
     }
 }
 
-fn stored_client_key(tx: &Tx<'_>) -> Result<Option<Zeroizing<Vec<u8>>>> {
-    let row: Option<(Vec<u8>,)> = tx.row("SELECT pem FROM client_key", ())?;
-    row.map(|(sealed,)| tx.unseal(Sealed::ClientKey, &sealed)).transpose()
+/// The transport that a client uses by default, for an app that wants to wrap it. Nothing is sent
+/// yet. With an `authority`, in PEM, the server's certificate must come from it rather than from
+/// the system's authorities. A `kemtls://` server needs one.
+///
+/// It uses the proxy in `HTTPS_PROXY` or else `ALL_PROXY`, unless `NO_PROXY` lists the server or
+/// the server is at a loopback `http://` address.
+pub fn connect(url: &str, authority: Option<&[u8]>) -> Result<Arc<dyn Transport>, crate::Error> {
+    let route =
+        Route { server: url.into(), authority: authority.map(Vec::from), ..Route::default() };
+    Ok(route.connect(None)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncReadExt;
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::NetworkFault;
+
+    fn route(server: &str, proxy: &str) -> Route {
+        Route { server: server.into(), proxy: Some(proxy.into()), ..Route::default() }
+    }
+
+    #[test]
+    fn an_error_names_its_setting() {
+        let server = |url: &str| Route { server: url.into(), ..Route::default() };
+        let junk = || Some(b"junk".to_vec());
+        let client_key = junk().map(Zeroizing::new);
+        for (route, setting) in [
+            (server("localhost"), Setting::Server),
+            (Route { authority: junk(), ..server("https://localhost") }, Setting::Authority),
+            (Route { client_key, ..server("https://localhost") }, Setting::ClientKey),
+            (route("https://localhost", "ftp://localhost"), Setting::Proxy),
+            (route("http://localhost", "http://proxy.invalid"), Setting::Proxy),
+        ] {
+            assert_eq!(route.connect(None).err().unwrap().setting, setting);
+        }
+    }
+
+    #[tokio::test]
+    async fn calls_go_to_the_apps_proxy() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let proxy = listener.local_addr().unwrap().to_string();
+        let transport = route("https://localhost:8470", &proxy).connect(None).unwrap();
+        let asked = async {
+            let mut line = [0; 22];
+            listener.accept().await.unwrap().0.read_exact(&mut line).await.unwrap();
+            line
+        };
+        let (asked, outcome) =
+            tokio::join!(asked, transport.attempt("status", &[0; 32], "".into()));
+        assert_eq!(&asked, b"CONNECT localhost:8470");
+        assert_eq!(outcome.unwrap_err().fault, NetworkFault::Proxy);
+    }
 }

@@ -3,8 +3,9 @@ use std::net::IpAddr;
 use std::str::FromStr;
 
 use http::Uri;
+use url::Url;
 
-use crate::Error;
+use super::{Setting, SettingsError};
 
 /// A server's address, perhaps with a path under which an app has mounted it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,6 +13,7 @@ pub(crate) struct ServerUrl {
     pub(super) scheme: Scheme,
     /// With no slash at its end.
     text: String,
+    url: Url,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,11 +23,30 @@ pub(super) enum Scheme {
     Kemtls,
 }
 
-impl FromStr for ServerUrl {
-    type Err = Error;
+impl ServerUrl {
+    pub fn is_kemtls(&self) -> bool {
+        self.scheme == Scheme::Kemtls
+    }
 
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let refuse = |why: &str| Error::Settings(format!("the server address {text:?} {why}"));
+    pub(super) fn host(&self) -> &str {
+        self.url.host_str().unwrap_or_default()
+    }
+
+    /// The address of the call `name`.
+    pub(super) fn call(&self, name: &str) -> Url {
+        let mut url = self.url.clone();
+        url.set_path(&format!("{}/v1/{name}", self.url.path().trim_end_matches('/')));
+        url
+    }
+}
+
+impl FromStr for ServerUrl {
+    type Err = SettingsError;
+
+    fn from_str(text: &str) -> Result<Self, SettingsError> {
+        let refuse = |why: &str| {
+            SettingsError::new(Setting::Server, format!("the server address {text:?} {why}"))
+        };
         let example = "is not a URL such as https://keys.example.com or http://127.0.0.1:8470";
         let uri: Uri = text.trim().parse().map_err(|_| refuse(example))?;
         let (name, authority) = uri.scheme_str().zip(uri.authority()).ok_or(refuse(example))?;
@@ -50,7 +71,8 @@ impl FromStr for ServerUrl {
             _ => return Err(refuse(example)),
         };
         let (authority, path) = (authority.as_str().to_ascii_lowercase(), uri.path());
-        Ok(Self { scheme, text: format!("{name}://{authority}{}", path.trim_end_matches('/')) })
+        let text = format!("{name}://{authority}{}", path.trim_end_matches('/'));
+        Ok(Self { scheme, url: text.parse().map_err(|_| refuse(example))?, text })
     }
 }
 
@@ -60,7 +82,7 @@ impl fmt::Display for ServerUrl {
     }
 }
 
-fn is_loopback(host: &str) -> bool {
+pub(super) fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost")
         || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
