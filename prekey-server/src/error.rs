@@ -28,6 +28,17 @@ pub enum Error {
         /// The latest that this version knows.
         known: i64,
     },
+    /// The database is missing or has none of the server's tables, and `Options::create` is off.
+    #[error("no server has run on the database {0}; give the --database that `serve` has")]
+    Unused(String),
+    /// Another process serves the SQLite file.
+    #[error(
+        "another server is running on {0}; stop it first, or move to PostgreSQL to run several"
+    )]
+    InUse(String),
+    /// The disk has no room for an envelope.
+    #[error("the database's disk is nearly full")]
+    Full,
     /// A copy never overwrites or merges.
     #[error("{0} already holds data; choose a new or empty database")]
     NotEmpty(String),
@@ -39,10 +50,9 @@ pub enum Error {
     Setup(String),
 }
 
-#[doc(hidden)]
-impl From<sqlx::Error> for Error {
-    fn from(error: sqlx::Error) -> Self {
-        Self::Database(error.to_string())
+impl Error {
+    pub(crate) fn database(cause: impl Display) -> Self {
+        Self::Database(cause.to_string())
     }
 }
 

@@ -29,10 +29,12 @@
 mod calls;
 mod db;
 mod error;
+mod health;
 mod http;
 mod limits;
 mod metrics;
 mod operator;
+mod pem;
 mod rate;
 mod service;
 mod sweep;

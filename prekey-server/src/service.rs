@@ -1,6 +1,6 @@
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use kwaay_core::{Address, Name};
@@ -11,8 +11,9 @@ use rand::{RngExt, SeedableRng};
 use tokio_util::sync::CancellationToken;
 
 use crate::calls::{Context, Reply, Vetting};
-use crate::db::{Db, params};
+use crate::db::{Db, Settings};
 use crate::error::Outcome;
+use crate::health::Health;
 use crate::metrics::Metrics;
 use crate::rate::Limiter;
 use crate::waiters::Waiters;
@@ -40,12 +41,15 @@ pub struct Options {
     pub seed: Option<u64>,
     /// Whether SQLite syncs the disk at each commit. Turn it off only in tests.
     pub sync: bool,
-    /// Whether a missing SQLite file is made. It is by default.
+    /// Whether a missing SQLite file, or missing tables on PostgreSQL, are made. By default they are.
     pub create: bool,
     /// Whether a new account needs a code from [`Service::invite`]. By default it does not.
     pub require_invite: bool,
     /// The most connections to PostgreSQL, besides the one that listens.
     pub database_connections: u32,
+    /// How long a statement may take on PostgreSQL. A call waits half of that for a lock or a
+    /// connection, and a host that is silent for a third of it is given up.
+    pub database_timeout: Duration,
     /// For push notifications.
     pub wake: Option<Wake>,
 }
@@ -60,6 +64,7 @@ impl Default for Options {
             create: true,
             require_invite: false,
             database_connections: 16,
+            database_timeout: Duration::from_secs(10),
             wake: None,
         }
     }
@@ -72,6 +77,7 @@ pub struct Service(pub(crate) Arc<State>);
 pub(crate) struct State {
     pub db: Db,
     pub options: Options,
+    pub health: Health,
     pub metrics: Metrics,
     pub waiters: Arc<Waiters>,
     pub requests: Limiter<i64>,
@@ -85,17 +91,19 @@ impl Service {
     /// Opens a SQLite file or a `postgres://` URL, and makes or migrates its tables.
     pub async fn open(location: impl Into<Location>, options: Options) -> Result<Self, Error> {
         let waiters = Arc::<Waiters>::default();
-        let db = Db::open(&location.into(), &options, waiters.clone()).await?;
+        let settings = Settings {
+            create: options.create,
+            sync: options.sync,
+            connections: options.database_connections,
+            timeout: options.database_timeout,
+        };
+        let db = Db::open(&location.into(), settings, waiters.clone()).await?;
         let fresh: [u8; 32] =
             options.seed.map_or_else(rand::random, |seed| StdRng::seed_from_u64(seed).random());
-        let secret = db.write(move |sql| async move {
-            let insert = "INSERT INTO secrets VALUES ('hash', $1) ON CONFLICT DO NOTHING";
-            sql.run(insert, params![&fresh]).await?;
-            sql.one("SELECT value FROM secrets WHERE name = 'hash'", params![]).await
-        });
-        let (secret,) = secret.await?;
+        let secret = db.secret(fresh).await?;
         Ok(Self(Arc::new(State {
             db,
+            health: Health::default(),
             metrics: Metrics::new(),
             waiters,
             requests: Limiter::new(options.limits.request_rate),
@@ -117,10 +125,24 @@ impl Service {
         self.0.answer(name, started, outcome.await)
     }
 
-    /// Whether the database answers and the service is not closing.
+    /// Makes this the only process that serves a SQLite file, until it is closed. A second one would
+    /// not wake the first one's long polls. An operator's calls need no such claim, and neither does
+    /// PostgreSQL.
+    pub async fn serve_alone(&self) -> Result<(), Error> {
+        self.0.db.serve_alone().await
+    }
+
+    /// Whether a post could be stored now, which it finds out by a write. It answers within three
+    /// seconds, and logs why not.
     pub async fn is_ready(&self) -> bool {
-        let probe = self.0.db.read().run("SELECT 1 FROM secrets", params![]);
-        !self.0.closing.is_cancelled() && probe.await.is_ok()
+        let State { db, health, options, closing, .. } = &*self.0;
+        !closing.is_cancelled() && health.probe(db, options.limits.envelope_bytes).await
+    }
+
+    /// Fails once the service has noticed that a later version has migrated its database. Every call
+    /// fails from then on, so the process should stop.
+    pub fn check_version(&self) -> Result<(), Error> {
+        self.0.db.check_version()
     }
 
     /// This process's metrics, as OpenMetrics text for Prometheus.

@@ -1,18 +1,19 @@
 //! Copies every table from one snapshot into an empty database, in one transaction.
 
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_executor::block_on;
-use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use sqlx::postgres::{PgConnectOptions, PgRow};
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Row};
+use futures_util::{Stream, TryStreamExt, stream};
 use tokio::sync::mpsc;
 
+use super::postgres::Connection;
 use super::schema::SHARED_TABLES;
 use super::sqlite::{blocking, connect, create_private};
-use super::{DEVICE_TABLES, Db, Sql, Value, params};
-use crate::{Error, Location, Options};
+use super::{DEVICE_TABLES, Db, Engine, Location, Settings, Sql, Value, params};
+use crate::error::Error;
 
 /// The bytes of rows that travel together.
 const PARCEL: usize = 1 << 20;
@@ -51,7 +52,9 @@ fn rename(partial: &Path, path: &Path) -> std::io::Result<()> {
 }
 
 async fn copy_into(from: &Db, to: &Location) -> Result<u64, Error> {
-    let target = Db::open(to, &Options::default(), Arc::default()).await?;
+    // Its one transaction waits for the reader, however slow that is.
+    let settings = Settings { create: true, sync: true, connections: 1, timeout: Duration::MAX };
+    let target = Db::open(to, settings, Arc::default()).await?;
     let (parcels, arriving) = mpsc::channel(2);
     let name = to.to_string();
     let (read, written) =
@@ -77,12 +80,12 @@ async fn write(sql: Sql, mut arriving: mpsc::Receiver<Parcel>, name: String) -> 
 
 /// Stops quietly if the writer has, whose error then counts.
 async fn read(from: &Db, parcels: mpsc::Sender<Parcel>) -> Result<(), Error> {
-    match from {
-        Db::Sqlite(db) => {
+    match &from.engine {
+        Engine::Sqlite(db) => {
             let (path, parcels) = (db.path.clone(), parcels.clone());
             blocking(move || read_sqlite(&path, &parcels)).await??;
         }
-        Db::Postgres(db) => read_postgres(&db.pool.connect_options(), &parcels).await?,
+        Engine::Postgres(db) => read_postgres(db.any_host().await?, &parcels).await?,
     }
     _ = parcels.send(None).await;
     Ok(())
@@ -100,32 +103,16 @@ fn read_sqlite(path: &Path, parcels: &mpsc::Sender<Parcel>) -> Result<(), Error>
     Ok(())
 }
 
-async fn read_postgres(
-    from: &PgConnectOptions,
-    parcels: &mpsc::Sender<Parcel>,
-) -> Result<(), Error> {
-    let mut connection = from.connect().await?;
-    let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
-    let mut snapshot = connection.begin_with(begin).await?;
+async fn read_postgres(snapshot: Connection, parcels: &mpsc::Sender<Parcel>) -> Result<(), Error> {
+    snapshot.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
     for (table, select) in tables() {
         // Another statement would first have to read the rest of an abandoned one's rows.
         if parcels.is_closed() {
             break;
         }
-        let rows = sqlx::query(AssertSqlSafe(select)).fetch(&mut *snapshot);
-        send(table, rows.map(values), parcels).await?;
+        send(table, pin!(snapshot.stream(&select).await?), parcels).await?;
     }
     Ok(())
-}
-
-fn values(row: sqlx::Result<PgRow>) -> Result<Vec<Value>, Error> {
-    let row = row?;
-    let value = |column| {
-        (row.try_get(column).map(Value::Integer))
-            .or_else(|_| row.try_get(column).map(Value::Text))
-            .or_else(|_| row.try_get(column).map(Value::Bytes))
-    };
-    Ok((0..row.len()).map(value).collect::<Result<_, _>>()?)
 }
 
 /// Each table, and the statement that reads it.

@@ -1,10 +1,10 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use sqlx::postgres::PgConnectOptions;
+use super::url::Url;
 
-/// Where a database is: a `postgres://` URL, or else the path of a SQLite file. It is displayed
-/// without its password.
+/// Where a database is: a `postgres://` URL, or else the path of a SQLite file. A URL is displayed
+/// as its hosts and its database alone.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Location(pub(super) Place);
 
@@ -27,30 +27,36 @@ impl Location {
 impl<T: AsRef<Path>> From<T> for Location {
     fn from(location: T) -> Self {
         let path = location.as_ref();
-        let text = path.to_str().unwrap_or_default().trim();
+        let text = path.to_string_lossy();
+        let text = text.trim().trim_start_matches('\u{feff}');
         Self(match text.split_once("://") {
             Some((scheme, file)) if scheme.eq_ignore_ascii_case("sqlite") => {
                 Place::File(file.into())
             }
-            Some(_) => Place::Url(text.into()),
-            None => Place::File(path.into()),
+            _ if meant_for_a_server(text) => Place::Url(text.into()),
+            _ => Place::File(path.into()),
         })
     }
 }
 
+/// A mistyped URL must not be taken for a file, whose name would show its password.
+fn meant_for_a_server(text: &str) -> bool {
+    let text = text.to_lowercase();
+    let login = text.split_once(':').is_some_and(|(user, rest)| {
+        user.starts_with("postgres")
+            || (user.len() > 1 && !user.contains('/') && rest.contains('@'))
+    });
+    login || ["://", "password=", "host=", "dbname="].iter().any(|mark| text.contains(mark))
+}
+
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let url = match &self.0 {
-            Place::File(path) => return path.display().fmt(f),
-            Place::Url(url) => url,
-        };
-        let scheme = url.split("://").next().unwrap_or_default();
-        match url.parse::<PgConnectOptions>() {
-            Ok(options) => {
-                let (host, port) = (options.get_host(), options.get_port());
-                write!(f, "{scheme}://{host}:{port}/{}", options.get_database().unwrap_or_default())
-            }
-            Err(_) => write!(f, "{scheme}://..."),
+        match &self.0 {
+            Place::File(path) => path.display().fmt(f),
+            Place::Url(url) => match Url::parse(url) {
+                Ok(url) => url.fmt(f),
+                Err(_) => f.write_str("at the given URL"),
+            },
         }
     }
 }

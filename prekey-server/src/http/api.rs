@@ -33,7 +33,8 @@ type Admit = Arc<dyn Fn(Applicant) -> Verdict + Send + Sync>;
 #[derive(Clone)]
 pub struct Api {
     pub(super) service: Service,
-    pub(super) behind_proxy: bool,
+    /// How many trusted proxies a request has passed.
+    pub(super) proxies: usize,
     admit: Option<Admit>,
     in_flight: Arc<Quota>,
     buffer: Arc<Quota>,
@@ -59,7 +60,7 @@ impl Api {
             in_flight: Quota::new(limits.requests_in_flight, 1),
             buffer: Quota::new(limits.buffer_bytes, LEAST_BUFFER),
             service,
-            behind_proxy: false,
+            proxies: 0,
             admit: None,
         }
     }
@@ -79,7 +80,13 @@ impl Api {
     /// `ConnectInfo<SocketAddr>`, and without that registrations are not limited by address.
     #[must_use]
     pub fn behind_proxy(self, behind_proxy: bool) -> Self {
-        Self { behind_proxy, ..self }
+        self.behind_proxies(behind_proxy.into())
+    }
+
+    /// Like [`Self::behind_proxy`], for a chain of proxies that each append to `X-Forwarded-For`.
+    #[must_use]
+    pub fn behind_proxies(self, proxies: usize) -> Self {
+        Self { proxies, ..self }
     }
 
     /// The routes, to serve, merge or nest under a prefix.
@@ -174,15 +181,16 @@ impl Api {
     }
 
     fn address(&self, request: &Parts) -> Option<IpAddr> {
-        // The last entry is the proxy's own word. The client may have made up those before it.
+        // Each proxy adds one entry at the end. The client may have made up those before them.
         let forwarded = || {
-            let last = request.headers.get_all("x-forwarded-for").iter().next_back()?;
-            let last = str::from_utf8(last.as_bytes().rsplit(|&byte| byte == b',').next()?).ok()?;
-            let with_port = last.trim().parse().map(|address: SocketAddr| address.ip());
-            with_port.or(last.trim().parse()).ok()
+            let lines = request.headers.get_all("x-forwarded-for").into_iter().rev();
+            let entries = lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','));
+            let entry = str::from_utf8(entries.take(self.proxies).last()?).ok()?.trim();
+            let with_port = entry.parse().map(|address: SocketAddr| address.ip());
+            with_port.or(entry.parse()).ok()
         };
         let peer = request.extensions.get().map(|peer: &ConnectInfo<SocketAddr>| peer.ip());
-        self.behind_proxy.then(forwarded).flatten().or(peer)
+        forwarded().or(peer)
     }
 }
 

@@ -57,7 +57,7 @@ impl<T: Clone> Reloading<T> {
 
 fn read(files: &[PathBuf]) -> Result<Vec<Vec<u8>>, Error> {
     let read = |path: &PathBuf| {
-        std::fs::read(path)
+        crate::pem::read(path)
             .map_err(|error| Error::Setup(format!("cannot read {}: {error}", path.display())))
     };
     files.iter().map(read).collect()

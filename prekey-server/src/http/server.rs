@@ -24,6 +24,14 @@ use crate::{Api, Service};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
+/// How often the server checks that it could store a post, for its log, its metrics and its version.
+const PROBE_EVERY: Duration = Duration::from_secs(5);
+
+/// How much of an answer the system may hold unsent. It would take megabytes, and a slow reader
+/// would then look stalled until it had read a third of them.
+#[cfg(any(target_os = "linux", target_os = "android"))]
+const MAX_UNSENT: u32 = 32 << 10;
+
 /// How long a shutdown waits for the requests in flight.
 const GRACE: Duration = Duration::from_secs(10);
 
@@ -107,14 +115,14 @@ impl Server {
         socket.bind(address)?;
         let listener = socket.listen(4096)?;
         let address = listener.local_addr()?;
-        let (service, behind_proxy) = (self.api.service.clone(), self.api.behind_proxy);
+        let (service, behind_proxy) = (self.api.service.clone(), self.api.proxies > 0);
         self.listeners
             .push((listener, Site { service, acceptor, routes, connections, behind_proxy }));
         Ok(address)
     }
 
-    /// Serves until `shutdown` completes. Then it stops listening, ends the long polls, finishes
-    /// the requests in flight and closes the service.
+    /// Serves until `shutdown` completes or [`Service::check_version`] fails. Then it stops listening,
+    /// ends the long polls, finishes the requests in flight and closes the service.
     pub async fn run(self, shutdown: impl Future<Output = ()>) {
         let (service, tasks) = (&self.api.service, TaskTracker::new());
         let sweeper = AbortOnDropHandle::new(tokio::spawn(sweep(service.clone())));
@@ -123,7 +131,10 @@ impl Server {
         };
         let listening: Vec<_> = self.listeners.into_iter().map(listen).collect();
 
-        shutdown.await;
+        tokio::select! {
+            () = shutdown => {}
+            () = until_outdated(service) => {}
+        }
         drop((sweeper, listening));
         service.0.closing.cancel();
         tasks.close();
@@ -134,9 +145,19 @@ impl Server {
     }
 }
 
+async fn until_outdated(service: &Service) {
+    while service.is_ready().await || service.check_version().is_ok() {
+        sleep(PROBE_EVERY).await;
+    }
+}
+
 async fn sweep(service: Service) {
     loop {
-        if let Err(error) = service.sweep().await {
+        let swept = async {
+            service.0.db.take_sweep().await?;
+            service.sweep().await
+        };
+        if let Err(error) = swept.await {
             tracing::error!(%error, "the sweep failed");
         }
         sleep(SWEEP_EVERY).await;
@@ -174,6 +195,10 @@ impl Site {
         let state = &self.service.0;
         let patience = state.options.limits.idle_timeout;
         tcp.set_nodelay(true)?;
+        #[cfg(any(target_os = "linux", target_os = "android"))]
+        {
+            _ = socket2::SockRef::from(&tcp).set_tcp_notsent_lowat(MAX_UNSENT);
+        }
         let stream = match &self.acceptor {
             None => Box::new(tcp),
             Some(acceptor) => {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs;
+use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
@@ -32,14 +32,9 @@ impl Acceptor for Tls {
 
 fn configure(files: &[PathBuf], pem: &[Vec<u8>]) -> Result<Arc<ServerConfig>, Error> {
     let (chain_file, key_file) = (files[0].display(), files[1].display());
-    // A byte order mark would hide the block that follows it.
-    let text = |pem: &[u8]| String::from_utf8_lossy(pem).replace('\u{feff}', "");
-    let chain =
-        CertificateDer::pem_slice_iter(text(&pem[0]).as_bytes()).collect::<Result<Vec<_>, _>>();
-    let chain = chain.ok().filter(|chain| !chain.is_empty());
-    let chain =
-        chain.ok_or_else(|| Error::Setup(format!("{chain_file} holds no PEM certificate")))?;
-    let key = PrivateKeyDer::from_pem_slice(text(&pem[1]).as_bytes())
+    let chain = crate::pem::certificates(&pem[0])
+        .ok_or_else(|| Error::Setup(format!("{chain_file} holds no PEM certificate")))?;
+    let key = PrivateKeyDer::from_pem_slice(&pem[1])
         .map_err(|_| Error::Setup(format!("{key_file} holds no unencrypted PEM private key")))?;
     let mut config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
         .with_protocol_versions(&[&rustls::version::TLS13])

@@ -3,9 +3,11 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use futures_util::StreamExt;
-use http::{Request, Uri, header};
+use http::{HeaderValue, Request, Uri, header};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
@@ -13,10 +15,12 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use kwaay_core::Address;
 use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
 use rustls::crypto::aws_lc_rs;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
+use url::Url;
 
 use crate::{Error, Wake};
 
@@ -27,17 +31,37 @@ const PATIENCE: Duration = Duration::from_secs(5);
 type Https = Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-/// A URL that gets a `POST` with the recipient's address, such as `bob/1`, as its whole body.
-#[derive(Clone, Debug)]
-pub struct WakeUrl(Uri);
+/// A URL that gets a `POST` with the recipient's address, such as `bob/1`, as its whole body. A user
+/// and password in it are sent as basic authentication. No part of it is ever shown.
+#[derive(Clone)]
+pub struct WakeUrl {
+    uri: Uri,
+    login: Option<HeaderValue>,
+}
 
 impl FromStr for WakeUrl {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let web = |uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https"));
-        let uri = text.trim().parse().ok().filter(web);
-        uri.map(Self).ok_or_else(|| Error::Setup("expected an http:// or https:// URL".into()))
+        let parse = || {
+            let mut url =
+                Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()))?;
+            let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+            let basic =
+                format!("Basic {}", STANDARD.encode(Vec::from_iter(percent_decode_str(&login))));
+            let mut basic = HeaderValue::try_from(basic).ok()?;
+            basic.set_sensitive(true);
+            url.set_username("").and(url.set_password(None)).ok()?;
+            Some(Self { uri: url.as_str().parse().ok()?, login: (login != ":").then_some(basic) })
+        };
+        parse()
+            .ok_or_else(|| Error::Setup("the wake URL must be an http:// or https:// URL".into()))
+    }
+}
+
+impl std::fmt::Debug for WakeUrl {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("WakeUrl").finish_non_exhaustive()
     }
 }
 
@@ -72,7 +96,7 @@ impl WakeUrl {
     fn client(&self) -> Result<Https, Failure> {
         let tls = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()?;
-        let tls = match self.0.scheme_str() {
+        let tls = match self.uri.scheme_str() {
             Some("https") => tls.with_native_roots()?,
             _ => tls.with_root_certificates(RootCertStore::empty()),
         };
@@ -82,7 +106,10 @@ impl WakeUrl {
     }
 
     async fn post(self, client: Https, address: Address) -> Result<(), Failure> {
-        let request = Request::post(self.0).header(header::CONTENT_TYPE, "text/plain");
+        let mut request = Request::post(self.uri).header(header::CONTENT_TYPE, "text/plain");
+        if let Some(login) = self.login {
+            request = request.header(header::AUTHORIZATION, login);
+        }
         let response = client.request(request.body(address.to_string().into())?).await?;
         let status = response.status();
         // Reading the body frees the connection for the next post.

@@ -63,12 +63,14 @@ async fn a_forwarded_address_counts_only_behind_a_proxy() {
         let device = device.via(server.http.with_header("x-forwarded-for", from));
         device.call(device.registration()).await.map(|_| device).map_err(|why| why.code())
     };
-    let direct = start(&[("KWAAY_BEHIND_PROXY", "0")]).await;
+    let mut direct = start(&[("KWAAY_BEHIND_PROXY", "0")]).await;
     for _ in 0..3 {
         register(&direct, "192.0.2.1").await.unwrap();
     }
-    let closed = start(&[("KWAAY_BEHIND_PROXY", "1")]).await;
+    assert!(direct.terminate().await);
+    let mut closed = start(&[("KWAAY_BEHIND_PROXY", "1")]).await;
     assert_eq!(register(&closed, "192.0.2.1").await.err(), Some(Code::InviteRequired));
+    assert!(closed.terminate().await);
 
     let open = start(&[("KWAAY_BEHIND_PROXY", "true"), ("KWAAY_OPEN_REGISTRATION", "yes")]).await;
     let first: Device = register(&open, "2001:db8::1").await.unwrap();
@@ -87,8 +89,8 @@ async fn tls_is_post_quantum_and_follows_a_renewal() {
     let [chain, key] = files.each_ref().map(|path| path.to_str().unwrap());
     let issue = || rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     let (old, new) = (issue(), issue());
-    std::fs::write(chain, old.cert.pem().replace('\n', "\r\n")).unwrap();
-    std::fs::write(key, old.signing_key.serialize_pem()).unwrap();
+    std::fs::write(chain, format!("\u{feff}{}", old.cert.pem().replace('\n', "\r\n"))).unwrap();
+    std::fs::write(key, format!("\u{feff}{}", old.signing_key.serialize_pem())).unwrap();
     let server = Process::start(&database.location, &["--tls-cert", chain, "--tls-key", key]).await;
     assert!(server.http.url.starts_with("https://"));
 
@@ -122,11 +124,13 @@ async fn tls_is_post_quantum_and_follows_a_renewal() {
 #[tokio::test]
 async fn the_wake_url_gets_the_address_and_delays_no_post() {
     let (tell, mut told) = mpsc::unbounded_channel();
-    let hang = move |body: String| async move {
+    let hang = move |headers: http::HeaderMap, body: String| async move {
+        assert_eq!(headers["authorization"], "Basic bWU6cEBzcw==", "me:p@ss");
         tell.send(body).unwrap();
         std::future::pending::<()>().await;
     };
     let url = serve(Router::new().route("/push", axum::routing::post(hang))).await + "/push";
+    let url = url.replace("://", "://me:p%40ss@");
     let database = Database::new(Backend::Sqlite).await;
     let server = Process::start(&database.location, &["--wake-url", &url]).await;
     let (alice, bob) = (server.account("alice").await, server.account("bob").await);

@@ -33,7 +33,9 @@ fn beside(database: &Database, name: &str) -> String {
 async fn invite_list_and_delete_work_beside_a_running_server(backend: Backend) {
     let database = Database::new(backend).await;
     let run = async |arguments| run(&database.location, arguments).await;
-    let early = run(&["invite"]).await.unwrap();
+    says(run(&["invite"]).await, "no server has run on the database");
+    says(run(&["invite"]).await, "--create");
+    let early = run(&["invite", "--create"]).await.unwrap();
     let server = Process::start(&database.location, &["--require-invite"]).await;
     let (alice, bob) = (server.stranger("alice/1"), server.stranger("bob/1"));
     alice.call(Register { invite: early.clone(), ..alice.registration() }).await.unwrap();
@@ -138,7 +140,7 @@ async fn a_backup_under_load_is_one_moment(backend: Backend) {
 
 async fn a_newer_database_is_refused_untouched(backend: Backend) {
     let database = Database::new(backend).await;
-    run(&database.location, &["invite"]).await.unwrap();
+    run(&database.location, &["invite", "--create"]).await.unwrap();
     let sqlite = backend == Backend::Sqlite;
     let newer = if sqlite {
         "PRAGMA user_version = 99"
@@ -168,7 +170,8 @@ async fn mistakes_get_one_clear_sentence() {
     sqlx::query("CREATE TABLE mine (a)").execute(&app).await.unwrap();
     app.close().await;
 
-    says(run(&missing, &["list"]).await, "typo.db: No such file");
+    says(run(&missing, &["list"]).await, "no server has run on the database");
+    says(run(&missing, &["invite"]).await, "typo.db; give the --database");
     says(run(&text, &["list"]).await, "notes.txt: file is not a database");
     says(run(&foreign, &["invite"]).await, "app.db: it belongs to another program");
     says(run(&beside(&database, ""), &["list"]).await, "it is a folder");
@@ -176,7 +179,7 @@ async fn mistakes_get_one_clear_sentence() {
     assert_eq!(std::fs::read_dir(database.folder.path()).unwrap().count(), 2);
 
     let server = Process::start(&database.location, &[]).await;
-    let taken = server.address.to_string();
+    let (taken, other) = (server.address.to_string(), beside(&database, "other.db"));
     for (flags, words) in [
         (&["--mailbox-bytes", "lots"][..], "such as 4096 or 256MiB"),
         (&["--shared-handshakes", "1025"], "at most 1024"),
@@ -185,7 +188,9 @@ async fn mistakes_get_one_clear_sentence() {
         (&["--wake-url", "127.0.0.1"], "http:// or https://"),
         (&["--tls-cert", &text, "--tls-key", &text], "notes.txt holds no PEM certificate"),
         (&["--open-registration", "--require-invite"], "contradict"),
-        (&["--log-level", "off"], "Address already in use"),
+        (&["--proxy-hops", "2"], "needs --behind-proxy"),
+        (&["--log-level", "off", "--database", &other], "Address already in use"),
+        (&["--log-level", "off"], "another server is running on"),
     ] {
         says(
             run(&database.location, &[&["serve", "--listen", &taken], flags].concat()).await,

@@ -9,11 +9,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::builder::BoolishValueParser;
+use clap::error::{ContextKind, ContextValue};
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand, value_parser};
 use kwaay_core::Name;
-use kwaay_server::{Location, Options, Service};
+use kwaay_server::{Error, Location, Options, Service};
 
 /// K-Waay's prekey server: identities, prekeys and mailboxes
 #[derive(Parser)]
@@ -50,6 +51,9 @@ enum Operation {
         #[arg(long, value_name = "TIME", default_value = "7days")]
         #[arg(value_parser = humantime::parse_duration)]
         valid_for: Duration,
+        /// Make the database if no server has run on it yet
+        #[arg(long)]
+        create: bool,
     },
     /// List the accounts, as tab-separated columns
     List,
@@ -66,7 +70,8 @@ enum Operation {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
+    let cli = command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
+    let cli = cli.unwrap_or_else(|error| without_urls(error).exit());
     let Err(error) = run(cli) else { return ExitCode::SUCCESS };
     if error.downcast_ref().is_some_and(|io: &io::Error| io.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
@@ -88,19 +93,27 @@ fn command() -> clap::Command {
     Cli::command().mut_args(twin).mut_subcommands(|command| command.mut_args(twin))
 }
 
+/// clap repeats a word that is out of place, which may be a URL with a password.
+fn without_urls(mut error: clap::Error) -> clap::Error {
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand]
+    {
+        if let Some(ContextValue::String(word)) = error.get(kind)
+            && Location::from(word).file().is_none()
+        {
+            error.insert(kind, ContextValue::String("(a URL)".into()));
+            error.remove(ContextKind::Suggested);
+        }
+    }
+    error
+}
+
 #[tokio::main]
 async fn run(cli: Cli) -> Result<()> {
     let database = Location::from(cli.database);
     match cli.command {
         Command::Serve(serve) => serve.run(database).await,
         Command::Operate(operation) => {
-            // An invite may come before the first start. Elsewhere a missing file is a typo.
-            let mut options = Options::default();
-            options.create = matches!(operation, Operation::Invite { .. });
-            if options.create && database.file().is_some_and(|file| !file.exists()) {
-                eprintln!("{database} does not exist; making a new database");
-            }
-            let service = Service::open(database, options).await?;
+            let service = open(database, &operation).await?;
             let done = operation.run(&service).await;
             service.close().await;
             done
@@ -115,11 +128,24 @@ async fn run(cli: Cli) -> Result<()> {
     }
 }
 
+/// A database that no server has run on is most likely the wrong one.
+async fn open(database: Location, operation: &Operation) -> Result<Service> {
+    let mut options = Options::default();
+    options.create = matches!(operation, Operation::Invite { create: true, .. });
+    options.database_timeout = Duration::from_secs(3600);
+    match Service::open(database, options).await {
+        Err(error @ Error::Unused(_)) if matches!(operation, Operation::Invite { .. }) => {
+            bail!("{error}, or add --create for an invite before the first start")
+        }
+        opened => Ok(opened?),
+    }
+}
+
 impl Operation {
     async fn run(self, service: &Service) -> Result<()> {
         let mut out = io::stdout();
         match self {
-            Self::Invite { uses, valid_for } => {
+            Self::Invite { uses, valid_for, .. } => {
                 writeln!(out, "{}", service.invite(uses, valid_for).await?)?;
             }
             Self::List => list(service).await?,

@@ -1,6 +1,7 @@
 use std::io::{self, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
@@ -28,6 +29,9 @@ pub struct Serve {
     /// A proxy in front does the TLS, and its X-Forwarded-For is trusted
     #[arg(long)]
     behind_proxy: bool,
+    /// With --behind-proxy, how many proxies in a row append to X-Forwarded-For [default: 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..))]
+    proxy_hops: Option<u8>,
     #[cfg(feature = "kemtls")]
     #[command(flatten)]
     kemtls: crate::kemtls::Listener,
@@ -42,11 +46,15 @@ pub struct Serve {
     metrics_listen: Option<SocketAddr>,
     /// POST the recipient's address here whenever a mailbox gets an envelope
     #[arg(long, value_name = "URL")]
-    wake_url: Option<WakeUrl>,
+    // Parsed later, since clap would repeat a bad one with its password.
+    wake_url: Option<String>,
     /// The most connections to PostgreSQL
     #[arg(long, value_name = "N", default_value_t = Options::default().database_connections)]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     database_connections: u32,
+    /// The longest that a statement may take on PostgreSQL
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = timeout)]
+    database_timeout: Duration,
     /// How much goes to standard error: off, error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
@@ -66,16 +74,19 @@ impl Serve {
         start_logging(self.log_level);
         let doors = self.doors()?;
         let require_invite = self.needs_invite(&doors)?;
+        let proxies = self.proxies()?;
         self.limits.connections = raise_file_limit(self.limits.connections)?;
         let mut options = Options::default();
         options.limits = self.limits;
         options.require_invite = require_invite;
         options.database_connections = self.database_connections;
-        options.wake = self.wake_url.map(WakeUrl::start).transpose()?;
+        options.database_timeout = self.database_timeout;
+        options.wake = self.wake_url.map(|url| url.parse().and_then(WakeUrl::start)).transpose()?;
         let shutdown = shutdown_signal()?;
         let service = Service::open(database.clone(), options).await?;
+        service.serve_alone().await?;
 
-        let mut server = Server::new(Api::new(service).behind_proxy(self.behind_proxy));
+        let mut server = Server::new(Api::new(service.clone()).behind_proxies(proxies));
         let mut lines = Vec::new();
         for Door { scheme, address, acceptor } in doors {
             let bound = server.listen(address, acceptor).with_context(|| cannot_listen(address))?;
@@ -91,7 +102,15 @@ impl Serve {
         tracing::info!(%database, require_invite, "serving");
         server.run(shutdown).await;
         tracing::info!("stopped");
-        Ok(())
+        Ok(service.check_version()?)
+    }
+
+    fn proxies(&self) -> Result<usize> {
+        ensure!(
+            self.behind_proxy || self.proxy_hops.is_none(),
+            "--proxy-hops needs --behind-proxy"
+        );
+        Ok(self.proxy_hops.unwrap_or(self.behind_proxy.into()).into())
     }
 
     fn doors(&self) -> Result<Vec<Door>> {
@@ -138,6 +157,11 @@ pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let found = text.trim().to_socket_addrs().ok();
     let first = found.and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
     first.ok_or("expected a host and a port, such as 127.0.0.1:8470")
+}
+
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    let time = humantime::parse_duration(text.trim()).ok().filter(|time| time.as_secs() > 0);
+    time.ok_or("expected a second or more with its unit, such as 10s")
 }
 
 fn cannot_listen(address: SocketAddr) -> String {

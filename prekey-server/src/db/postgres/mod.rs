@@ -1,145 +1,92 @@
 //! PostgreSQL: a transaction for each call, row locks, and `NOTIFY` to wake long polls.
 
+mod connection;
+mod connector;
 mod migrate;
+mod news;
+mod passfile;
+mod pool;
+mod tls;
 
-use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
-use sqlx::{ConnectOptions, Connection, PgPool};
-use tokio::sync::{Mutex, mpsc};
-use tokio::time::{sleep, timeout};
-use tokio_util::task::AbortOnDropHandle;
+pub(super) use connection::Connection;
+use connection::Deadlines;
+use connector::{Connector, Role};
+use news::News;
+pub(super) use pool::{Pool, Transaction};
+use tokio::time::timeout;
 
-use super::Sql;
-use super::unopened::Unopened;
+use super::settings::Settings;
+use super::url::Url;
+use super::version::VersionGuard;
+use crate::error::Error;
 use crate::waiters::Waiters;
-use crate::{Error, Options};
 
-const CHANNEL: &str = "kwaay_mail";
+/// How long closing waits to pass on its last wake-ups and its turn to sweep.
+const FAREWELL: Duration = Duration::from_secs(2);
 
-/// How long a call waits for a connection before it is told to come back.
-const PATIENCE: Duration = Duration::from_secs(5);
-
-/// Ids of 20 characters each, in a payload of under 8,000.
-const IDS_AT_ONCE: usize = 256;
-
-/// A process that freezes must not keep its row locks. Every statement of a call has an index, so
-/// it is planned once, and a plan made while a table was small must still use it. A commit that a
-/// crash can undo could hand a one-time prekey out twice.
-const SESSION: &str = "SET idle_in_transaction_session_timeout = '30s';
-    SET default_transaction_isolation = 'read committed'; SET plan_cache_mode = force_generic_plan;
-    SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
-    SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') = 'off'";
-
-pub(crate) struct Postgres {
-    pub readers: Sql,
-    pub(super) pool: PgPool,
-    news: mpsc::Sender<i64>,
-    tasks: [AbortOnDropHandle<()>; 2],
+pub(super) struct Postgres {
+    pub pool: Pool,
+    pub news: News,
+    connector: Arc<Connector>,
+    /// Stands for this process in `kwaay_sweeper`.
+    process: i64,
+    sweeps: AtomicBool,
 }
 
 impl Postgres {
     pub async fn open(
         url: &str,
-        options: &Options,
+        settings: Settings,
+        version: Arc<VersionGuard>,
         waiters: Arc<Waiters>,
-    ) -> Result<Self, Unopened> {
-        let scheme = url.split("://").next().unwrap_or_default().to_ascii_lowercase();
-        if !matches!(&*scheme, "postgres" | "postgresql") {
-            return Err(io::Error::other("give a file's path or a postgres:// URL").into());
-        }
-        let connect = url.parse::<PgConnectOptions>()?;
-        let connect = connect.statement_cache_capacity(256).disable_statement_logging();
-
-        // Not through the pool, which would hide the cause of a failure behind its time-out.
-        let first = timeout(2 * PATIENCE, connect.connect()).await;
-        let mut first = first.map_err(io::Error::from)??;
-        let home = migrate::migrate(&mut first).await?;
-        let session = format!("SET search_path = {home}; {SESSION}");
-        first.close().await?;
-
-        let pool = PgPoolOptions::new()
-            .max_connections(options.database_connections.max(1).saturating_add(1))
-            .acquire_timeout(PATIENCE)
-            .test_before_acquire(false)
-            .before_acquire(|connection, about| {
-                // A busy connection is not worth a round trip; an idle one may predate a restart.
-                let stale = about.idle_for > Duration::from_millis(250);
-                Box::pin(async move { Ok(!stale || connection.ping().await.is_ok()) })
-            })
-            .after_connect(move |connection, _| {
-                let session = sqlx::AssertSqlSafe(session.clone());
-                Box::pin(
-                    async move { sqlx::Executor::execute(connection, session).await.map(drop) },
-                )
-            })
-            .connect_lazy_with(connect);
-        let (news, unsent) = mpsc::channel(1 << 16);
-        let tasks =
-            [tokio::spawn(tell(pool.clone(), unsent)), tokio::spawn(listen(pool.clone(), waiters))];
-        let tasks = tasks.map(AbortOnDropHandle::new);
-        Ok(Self { readers: Sql::Pool(pool.clone()), pool, news, tasks })
+    ) -> Result<Self, Error> {
+        let connector = Url::parse(url).and_then(|url| Connector::new(&url, settings.timeout));
+        let mut connector = connector.map_err(Error::Database)?;
+        let first = any_host(&connector).await?;
+        connector.schema = Some(migrate::migrate(&first, settings.create, &version).await?);
+        let connector = Arc::new(connector);
+        let pool = Pool::new(connector.clone(), settings.connections, version.clone())?;
+        let news = News::start(connector.clone(), version, waiters);
+        Ok(Self { pool, news, connector, process: rand::random(), sweeps: false.into() })
     }
 
-    pub async fn write<T, E: From<Error>, F: Future<Output = Result<T, E>>>(
-        &self,
-        job: impl FnOnce(Sql) -> F,
-    ) -> Result<T, E> {
-        let open = Arc::new(Mutex::new(self.pool.begin().await.map_err(Error::from)?));
-        // Dropping the transaction rolls it back.
-        let result = job(Sql::Transaction(open.clone())).await?;
-        let open = Arc::into_inner(open).expect("a job keeps no handle").into_inner();
-        open.commit().await.map_err(Error::from)?;
-        Ok(result)
+    /// A connection without deadlines, for work on whole tables. With no primary, a standby will do.
+    pub async fn any_host(&self) -> Result<Connection, Error> {
+        any_host(&self.connector).await
     }
 
-    /// A `NOTIFY` inside each post would make all commits queue behind one lock, so it follows the
-    /// commit instead. If it is lost, the long poll still finds its mail when its time is up.
-    pub fn announce(&self, device: i64) {
-        _ = self.news.try_send(device);
+    /// The sweeper keeps its turn by asking again within 90 seconds.
+    pub async fn take_sweep(&self) -> Result<bool, Error> {
+        let take = "UPDATE kwaay_sweeper SET process = $1, until = now() + interval '90 s'
+            WHERE process = $1 OR until NOT BETWEEN now() AND now() + interval '5 min' RETURNING 1";
+        let taken = !self.pool.query::<()>(take, &[self.process.into()]).await?.is_empty();
+        self.sweeps.store(taken, Ordering::Relaxed);
+        Ok(taken)
     }
 
     pub async fn close(&self) {
-        self.tasks.iter().for_each(AbortOnDropHandle::abort);
+        let hand_over = async {
+            self.news.stop().await;
+            if self.sweeps.swap(false, Ordering::Relaxed) {
+                let give = "UPDATE kwaay_sweeper SET until = '-infinity' WHERE process = $1";
+                _ = self.pool.query::<()>(give, &[self.process.into()]).await;
+            }
+        };
+        _ = timeout(FAREWELL, hand_over).await;
         self.pool.close().await;
     }
 }
 
-async fn tell(pool: PgPool, mut unsent: mpsc::Receiver<i64>) {
-    let mut devices = Vec::new();
-    while unsent.recv_many(&mut devices, IDS_AT_ONCE).await > 0 {
-        let ids = devices.drain(..).map(|id| id.to_string()).collect::<Vec<_>>().join(" ");
-        let notify = || sqlx::query("SELECT pg_notify($1, $2)").bind(CHANNEL).bind(&ids);
-        while notify().execute(&pool).await.is_err() {
-            sleep(Duration::from_millis(200)).await;
-        }
-        if unsent.len() < IDS_AT_ONCE {
-            // Under load, let the next few posts share a statement.
-            sleep(Duration::from_millis(5)).await;
-        }
-    }
-}
-
-async fn listen(pool: PgPool, waiters: Arc<Waiters>) {
-    loop {
-        if let Err(error) = listen_once(&pool, &waiters).await {
-            tracing::warn!(%error, "cannot listen for other processes' posts");
-        }
-        sleep(Duration::from_millis(200)).await;
-    }
-}
-
-async fn listen_once(pool: &PgPool, waiters: &Waiters) -> sqlx::Result<()> {
-    let mut listener = PgListener::connect_with(pool).await?;
-    listener.eager_reconnect(false);
-    listener.listen(CHANNEL).await?;
-    // Whatever was announced while nobody listened is gone.
-    waiters.wake_all();
-    while let Some(news) = listener.try_recv().await? {
-        news.payload().split(' ').flat_map(str::parse).for_each(|device| waiters.wake(device));
-    }
-    Ok(())
+async fn any_host(connector: &Connector) -> Result<Connection, Error> {
+    let endless = Deadlines::new(Duration::MAX);
+    let connection = match connector.connect(Role::Primary, endless, drop).await {
+        Ok(primary) => primary,
+        Err(_) => connector.connect(Role::Any, endless, drop).await?,
+    };
+    connection.script("RESET enable_seqscan").await?;
+    Ok(connection)
 }

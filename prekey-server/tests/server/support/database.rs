@@ -1,6 +1,3 @@
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
-
 use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
 use tempfile::TempDir;
 
@@ -69,40 +66,5 @@ impl Database {
     /// The tables that are not empty.
     pub async fn tables_in_use(&self) -> Vec<String> {
         self.rows().await.into_iter().filter(|&(_, rows)| rows > 0).map(|(name, _)| name).collect()
-    }
-}
-
-/// A PostgreSQL cluster for one test alone.
-pub struct Cluster {
-    pub url: String,
-    control: String,
-    script: Child,
-}
-
-impl Cluster {
-    pub fn start() -> Self {
-        let hold = r#"printf '%s\n' "$KWAAY_TEST_POSTGRES" "$KWAAY_TEST_POSTGRES_CTL"; cat"#;
-        let mut script =
-            Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/with-postgres"))
-                .args(["sh", "-c", hold])
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .spawn()
-                .unwrap();
-        let mut lines = BufReader::new(script.stdout.take().unwrap()).lines();
-        let mut line = || lines.next().expect("scripts/with-postgres started no cluster").unwrap();
-        Self { url: line(), control: line(), script }
-    }
-
-    pub async fn control(&self, words: &[&str]) {
-        let status = tokio::process::Command::new(&self.control).args(words).status().await;
-        assert!(status.unwrap().success());
-    }
-}
-
-impl Drop for Cluster {
-    fn drop(&mut self) {
-        // Waiting closes its input, on which it cleans up.
-        _ = self.script.wait();
     }
 }

@@ -1,17 +1,23 @@
 mod database;
 mod device;
+mod postgres;
 mod process;
+mod program;
+mod relay;
 
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-pub use database::{Backend, Cluster, Database};
+pub use database::{Backend, Database};
 pub use device::{Device, Link, letter, prekey_id};
 use kwaay_proto::{Code, Refusal};
 use kwaay_server::{Clock, Limits, Options, Service};
-pub use process::{Http, Process, command, post};
+pub use postgres::{Cluster, empty_database, host_of, password_of, psql};
+pub use process::{Http, Process, a_post_wakes_a_poll, command, post};
+pub use program::{free_address, listening, program};
+pub use relay::Relay;
 
 pub const MINUTE: u64 = 60;
 pub const DAY: u64 = 24 * 60 * MINUTE;

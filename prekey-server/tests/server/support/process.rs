@@ -10,13 +10,13 @@ use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
-use kwaay_proto::{Answer, Refusal};
+use kwaay_proto::{Answer, Refusal, Wait};
 use prost::Message;
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
-use super::{Device, Link};
+use super::{Device, Link, letter, until};
 
 /// `kwaay-server` with these arguments and no others from the environment.
 pub fn command(arguments: &[&str]) -> Command {
@@ -38,6 +38,11 @@ impl Process {
     pub async fn start(database: &str, flags: &[&str]) -> Self {
         let mut serve = command(&["serve", "--database", database]);
         Self::spawn(serve.env("KWAAY_LISTEN", "127.0.0.1:0").args(flags)).await
+    }
+
+    /// One whose long polls end only when they are woken.
+    pub async fn patient(database: &str) -> Self {
+        Self::start(database, &["--long-poll", "1h"]).await
     }
 
     pub async fn spawn(serve: &mut Command) -> Self {
@@ -92,6 +97,18 @@ impl Process {
     }
 }
 
+/// Has a device wait at one server while it gets a post through another, and empties its mailbox.
+pub async fn a_post_wakes_a_poll(from: &Process, at: &Process, device: &Device) {
+    let [sender, waiter] = [from, at].map(|server| device.via(Link::Http(server.http.clone())));
+    let post = async {
+        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+        sender.post(device, &[&letter(1)]).await.unwrap();
+    };
+    let wait = async || waiter.call(Wait { seconds: 3600, ..Wait::default() }).await.unwrap().mail;
+    tokio::join!(post, until(wait));
+    assert_eq!(waiter.drain().await.len(), 1);
+}
+
 /// A plain HTTP client for one base URL.
 #[derive(Clone)]
 pub struct Http {
@@ -132,7 +149,8 @@ impl Http {
             let refusal = Refusal { message: "no answer".into(), ..Refusal::default() };
             return Answer { refusal: Some(refusal), ..Answer::default() };
         };
-        let answer = Answer::decode(response.body().clone()).unwrap();
+        let answer =
+            Answer::decode(response.body().clone()).unwrap_or_else(|_| panic!("{response:?}"));
         let wait = answer.refusal.as_ref().map_or(0, |refusal| refusal.retry_after);
         let header = response.headers().get("retry-after");
         assert_eq!(header.map_or(0, |wait| wait.to_str().unwrap().parse().unwrap()), wait);
