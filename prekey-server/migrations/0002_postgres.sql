@@ -10,3 +10,8 @@ CREATE UNLOGGED TABLE kwaay_waiting (
 -- Whose turn it is to sweep. It has one row.
 CREATE TABLE kwaay_sweeper (process BIGINT PRIMARY KEY, until TIMESTAMPTZ NOT NULL);
 INSERT INTO kwaay_sweeper VALUES (0, '-infinity');
+
+ALTER TABLE roster_parts ALTER encoded SET STORAGE EXTERNAL;
+ALTER TABLE bodies ALTER bytes SET STORAGE EXTERNAL;
+ALTER TABLE pieces ALTER bytes SET STORAGE EXTERNAL;
+ALTER TABLE roster_parts ALTER account SET (n_distinct = 1);

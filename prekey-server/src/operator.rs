@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use kwaay_core::Name;
+use kwaay_proto::Removal;
 
 use crate::calls::{delete_account, invite_hash};
 use crate::db::{self, params};
@@ -58,11 +59,14 @@ impl Service {
 
     /// Deletes an account as its owner could. Returns whether there was one.
     pub async fn delete(&self, account: &Name) -> Result<bool, Error> {
-        let account = account.clone();
-        let devices = self.0.db.write(|sql| async move { delete_account(&sql, &account).await });
-        let devices = devices.await?;
-        devices.iter().for_each(|&device| self.0.ring(device));
-        Ok(!devices.is_empty())
+        let (state, account) = (self.0.clone(), account.clone());
+        let deleted = self.0.db.write(|sql| async move {
+            delete_account(&state, &sql, &account, Removal::AccountDeleted).await
+        });
+        let aftermath = deleted.await?;
+        let existed = aftermath.removed_any();
+        aftermath.finish(&self.0).await;
+        Ok(existed)
     }
 
     /// Copies the database as it is at one moment to one without accounts, all or nothing, and

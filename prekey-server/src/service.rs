@@ -120,7 +120,7 @@ impl Service {
         let started = Instant::now();
         let outcome = async {
             let context = Context::authenticate(&self.0, name, token).await?;
-            context.dispatch(request, Vetting::Own).await
+            context.dispatch(request, Vetting::Own).await?.finish().await
         };
         self.0.answer(name, started, outcome.await)
     }
@@ -197,7 +197,11 @@ impl State {
     pub fn answer(&self, name: &str, started: Instant, outcome: Outcome<Reply>) -> Answer {
         let mut answer = Answer { time: self.now(), ..Answer::default() };
         match outcome {
-            Ok(reply) => (answer.spent, answer.result) = (reply.spent, reply.result),
+            Ok(Reply { standing, result }) => {
+                (answer.spent, answer.result) = (standing.count.spent, result);
+                answer.tag = standing.count.tag.to_be_bytes().to_vec().into();
+                answer.stock = standing.stock as u64;
+            }
             Err(fault) => answer.refusal = Some(fault.into_refusal()),
         }
         let call = kwaay_proto::call_named(name).unwrap_or("unknown");

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use futures_util::future::try_join_all;
 
-use crate::calls::{delete_device, lock_device, remove_letters, remove_prekeys};
+use crate::calls::{collect_body, delete_device, lock_device, remove_letters, remove_prekeys};
 use crate::db::{Sql, params};
 use crate::{Error, Service};
 
@@ -21,8 +21,8 @@ struct Cutoff {
 }
 
 impl Service {
-    /// Deletes all that has expired: envelopes, prekeys and their claims, seals, devices that were
-    /// never linked, invites and rate limits. Call it about once a minute, as
+    /// Deletes all that has expired, and the bodies that no mailbox needs any more. Call it about
+    /// once a minute, as
     /// [`Server`](crate::Server) does. Several processes may sweep at once.
     pub async fn sweep(&self) -> Result<(), Error> {
         let state = &*self.0;
@@ -35,6 +35,9 @@ impl Service {
         let expired = [
             ("SELECT id FROM devices WHERE joining_until > 0", "joining_until", now),
             ("SELECT device FROM letters WHERE device > 0", "posted", cutoff.posted),
+            ("SELECT device FROM letters WHERE expires > 0", "expires", now),
+            ("SELECT device FROM pieces WHERE device > 0", "expires", now),
+            ("SELECT device FROM removals WHERE device > 0", "expires", now),
             ("SELECT device FROM batches WHERE device > 0", "expires", now),
             ("SELECT device FROM seals WHERE device > 0", "expires", now),
         ];
@@ -55,12 +58,30 @@ impl Service {
                 }
             }
         }
+        self.sweep_bodies().await?;
         state.db.write(move |sql| sweep_small_tables(sql, cutoff)).await?;
 
         let select = "SELECT CAST(COALESCE(sum(bytes), 0) AS BIGINT) FROM shares WHERE alias = 0";
         let (bytes,) = state.db.read().one(select, params![]).await?;
         state.metrics.mailbox_bytes.set(bytes);
         Ok(())
+    }
+
+    /// Passes once over the bodies that some mailbox has let go of.
+    async fn sweep_bodies(&self) -> Result<(), Error> {
+        let select = "SELECT DISTINCT body FROM body_counts WHERE letters < 0 AND body > $1
+            ORDER BY body LIMIT $2";
+        let (db, mut after) = (&self.0.db, 0i64);
+        loop {
+            let found: Vec<(i64,)> = db.read().all(select, params![after, AT_ONCE]).await?;
+            let Some(&(last,)) = found.last() else { return Ok(()) };
+            after = last;
+            let mut sweeps = Vec::new();
+            for (body,) in found {
+                sweeps.push(db.write(move |sql| async move { collect_body(&sql, body).await }));
+            }
+            try_join_all(sweeps).await?;
+        }
     }
 }
 
@@ -72,14 +93,17 @@ async fn sweep_device(sql: Sql, device: i64, cutoff: Cutoff) -> Result<(), Error
     if let Some(()) = sql.maybe(select, params![device, now]).await? {
         return delete_device(&sql, device).await;
     }
-    let select = "SELECT seq FROM letters WHERE device = $1 AND posted <= $2 LIMIT $3";
-    let letters = sql.all(select, params![device, posted, STEP]).await?;
+    let select = "SELECT seq FROM letters
+        WHERE device = $1 AND (posted <= $2 OR expires BETWEEN 1 AND $3) LIMIT $4";
+    let letters = sql.all(select, params![device, posted, now, STEP]).await?;
     remove_letters(&sql, device, seqs(letters)).await?;
     let select = "SELECT seq FROM prekeys WHERE device = $1 AND expires <= $2";
     remove_prekeys(&sql, device, seqs(sql.all(select, params![device, now]).await?)).await?;
-    sql.run("DELETE FROM batches WHERE device = $1 AND expires <= $2", params![device, now])
-        .await?;
-    sql.run("DELETE FROM seals WHERE device = $1 AND expires <= $2", params![device, now]).await
+    for table in &["batches", "seals", "pieces", "removals"] {
+        let delete = format!("DELETE FROM {table} WHERE device = $1 AND expires <= $2");
+        sql.run(delete, params![device, now]).await?;
+    }
+    Ok(())
 }
 
 /// A full bucket is the same as none, so these rows need no device's lock.

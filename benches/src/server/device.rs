@@ -38,7 +38,9 @@ impl Device {
     pub fn register(&self, batches: Vec<Bytes>) -> Prepared<Register> {
         let identity = self.party.peer().identity().as_bytes().to_vec().into();
         let device = Some(proto::Device { number: 1, identity });
-        self.call(Register { account: self.account.clone(), device, batches, ..Default::default() })
+        let proof = self.party.sign_registration(&proto::token_hash(&self.token)).into();
+        let account = self.account.clone();
+        self.call(Register { account, device, batches, proof, ..Default::default() })
     }
 
     pub fn receiver_prekeys(&mut self, usage: PrekeyUse, count: usize) -> Bytes {

@@ -7,8 +7,8 @@ use kwaay_core::PrekeyId;
 use kwaay_proto::{self as proto, Code};
 use prost::Message;
 
-use super::accounts::Recipient;
 use super::prekeys::{MARGIN, SHARED, STRIDE};
+use super::recipient::{Named, Recipient};
 use super::{Caller, remove_prekeys};
 use crate::db::{Sql, Value, params};
 use crate::error::{Fault, Outcome};
@@ -25,9 +25,15 @@ struct Entry {
 
 impl Caller {
     pub(super) async fn claim(self, call: proto::Claim) -> Outcome<proto::Prekey> {
+        let to = Named::parse(call.recipient)?;
+        let (settled, prekey) = tokio::join!(biased; self.settle(), self.claim_from(to));
+        settled.and(prekey)
+    }
+
+    pub(super) async fn claim_from(&self, named: Named) -> Outcome<proto::Prekey> {
         let claimed = self.write(|me, sql| async move {
-            let to = Recipient::lock(&sql, call.recipient).await?;
-            to.check_current()?;
+            let to = Recipient::lock(&sql, &named.address).await?;
+            to.check_known_as(&named)?;
             if let Some(seq) = me.claim_one_time(&sql, &to).await? {
                 return Ok((to, me.id, seq));
             }
@@ -68,11 +74,12 @@ impl Caller {
             ) AND NOT EXISTS ({OWN}) RETURNING seq"
         );
         let with = params![to.id, self.id, self.state.now() + MARGIN];
-        let Some((seq,)) = sql.maybe(take, with.clone()).await? else {
+        let Some((seq,)) = sql.maybe::<(i64,)>(take, with.clone()).await? else {
             return Ok(sql.maybe(OWN, with).await?.map(|(seq,)| seq));
         };
         // A refusal rolls the update back.
         self.draw_claim(sql, to).await?;
+        self.restock(sql, to.id, &seq.to_be_bytes()).await?;
         Ok(Some(seq))
     }
 
@@ -136,7 +143,9 @@ impl Caller {
                 Ok(true)
             }
             Some((holder, seq, _)) if holder == self.id => {
-                Ok(remove_prekeys(sql, to.id, vec![seq]).await.map(|()| false)?)
+                remove_prekeys(sql, to.id, vec![seq]).await?;
+                self.restock(sql, to.id, id).await?;
+                Ok(false)
             }
             Some(_) => Err(not_given()),
         }
@@ -171,9 +180,5 @@ impl Caller {
 
     fn entry_key(&self, to: &Recipient, seq: i64) -> Vec<Value> {
         params![to.id, seq, self.alias(), self.id]
-    }
-
-    pub(super) fn alias(&self) -> i64 {
-        self.state.alias(&self.address.account)
     }
 }

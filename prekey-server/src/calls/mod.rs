@@ -1,79 +1,83 @@
 //! The calls of `server.proto`: who is calling, what they ask, and the rules for each.
+//!
+//! A transaction locks an account's row before any device's, and devices in the order of their ids.
 
 mod accounts;
+mod bodies;
+mod caller;
 mod claim;
+mod count;
+mod letters;
+mod lookup;
 mod mailbox;
+mod pieces;
 mod post;
+mod posting;
 mod prekeys;
+mod recipient;
 mod register;
+mod removal;
+mod wait;
 
 use std::sync::Arc;
 
-pub(crate) use accounts::{delete_account, delete_device};
+pub(crate) use bodies::collect_body;
 use bytes::Bytes;
+use caller::{Caller, Errands, Standing};
+use count::Report;
 use futures_util::future::BoxFuture;
-use kwaay_core::{Address, PrekeyBatch};
+use kwaay_core::PrekeyBatch;
 use kwaay_proto::{self as proto, Call, Code, MAX_PAGE_BYTES, MAX_PAGE_ITEMS, Token};
-pub(crate) use mailbox::remove_letters;
+pub(crate) use letters::remove_letters;
 pub(crate) use prekeys::remove_prekeys;
 use prost::Message;
 pub(crate) use register::{Verdict, Vetting, invite_hash};
+pub(crate) use removal::{delete_account, delete_device};
+use subtle::ConstantTimeEq;
+use wait::LongPoll;
 
+use crate::Error;
 use crate::db::{Sql, params};
 use crate::error::{Fault, Outcome};
-use crate::service::{DOMAIN, State, positive};
-use crate::{Error, Limits};
+use crate::service::{State, positive};
+
+/// Room for a message's small fields.
+const FRAMING: usize = 16 << 10;
+
+/// Room for the longest list of ids.
+const IDS: usize = 128 * MAX_PAGE_ITEMS;
+
+/// Room for the most parcels and letters, less their envelopes and bodies.
+const PARCELS: usize = 256 * MAX_PAGE_ITEMS;
 
 /// A call whose token has been looked up, and whose body need not have been read yet.
 pub(crate) struct Context {
     state: Arc<State>,
     name: &'static str,
     token_hash: [u8; 32],
-    /// `None` only for a registration.
+    /// `None` only for a first registration, and for `recognise`.
     caller: Option<Caller>,
+}
+
+/// A call that has done all its writing.
+pub(crate) enum Served {
+    Answered(Reply),
+    Waiting(LongPoll),
 }
 
 /// A successful call's part of its answer.
 pub(crate) struct Reply {
-    pub spent: i64,
+    pub standing: Standing,
     pub result: Bytes,
-}
-
-/// An authenticated device, and the service that it calls.
-#[derive(Clone)]
-struct Caller {
-    state: Arc<State>,
-    id: i64,
-    address: Address,
-    fingerprint: Vec<u8>,
-    spent: i64,
 }
 
 impl Context {
     pub async fn authenticate(state: &Arc<State>, name: &str, token: &Token) -> Outcome<Self> {
         let name = proto::call_named(name).ok_or_else(no_such_call)?;
-        let token_hash = DOMAIN.digest("token", &[token]);
-        let id = positive(&token_hash);
-        let select = "SELECT account, number, fingerprint, spent, joining_until FROM devices
-            WHERE id = $1 AND token_hash = $2 AND (joining_until = 0 OR joining_until > $3)";
-        let row: Option<(String, i64, _, _, i64)> =
-            state.db.read().maybe(select, params![id, &token_hash, state.now()]).await?;
-        let registering = name == proto::Register::NAME;
-        let caller = match row {
-            None if registering => None,
-            None => return Err(Fault::unknown_token()),
-            Some((account, number, fingerprint, spent, joining_until)) => {
-                if let Some(wait) = state.requests.draw(id, state.micros()) {
-                    let why = "this device makes too many requests";
-                    return Err(Fault::later(Code::RateLimited, wait, why));
-                }
-                if joining_until > 0 && !registering {
-                    return Err(not_linked());
-                }
-                let account = account.parse().map_err(Fault::damaged)?;
-                let address = Address { account, device: number as u32 };
-                Some(Caller { state: state.clone(), id, address, fingerprint, spent })
-            }
+        let token_hash = proto::token_hash(token);
+        let caller = match name {
+            proto::Recognise::NAME => None,
+            _ => Caller::find(state, &token_hash, name == proto::Register::NAME).await?,
         };
         Ok(Self { state: state.clone(), name, token_hash, caller })
     }
@@ -85,111 +89,116 @@ impl Context {
 
     /// Refuses a request of this many bytes if no valid one is as large.
     pub fn check_size(&self, bytes: u64) -> Outcome<()> {
-        let framing = 16 << 10;
-        let max = framing
-            + match self.name {
-                proto::Register::NAME => 2 * PrekeyBatch::MAX_ENCODED + (512 << 10),
-                proto::Upload::NAME => PrekeyBatch::MAX_ENCODED,
-                proto::Post::NAME => MAX_PAGE_BYTES + 32 * MAX_PAGE_ITEMS,
-                proto::Acknowledge::NAME | proto::Retire::NAME => 128 * MAX_PAGE_ITEMS,
-                _ => 0,
-            };
-        if bytes > max as u64 {
-            let why = format!("a request to {} has at most {max} bytes", self.name);
-            return Err(Fault::new(Code::TooLarge, why));
-        }
-        Ok(())
+        let acknowledged = if self.caller.is_some() { IDS } else { 0 };
+        check_size(self.name, bytes, acknowledged)
     }
 
-    /// Runs the call on an encoded `Request`.
-    pub async fn dispatch(mut self, request: Bytes, vetting: Vetting) -> Outcome<Reply> {
+    /// Runs the call on an encoded `Request`. A long poll has yet to wait.
+    pub async fn dispatch(self, request: Bytes, vetting: Vetting) -> Outcome<Served> {
         self.check_size(request.len() as u64)?;
-        let proto::Request { spent, call, .. } = decode(request)?;
-        if spent < 0 {
-            return Err(Fault::invalid("the count of spent prekeys is negative"));
-        }
-        if let Some(caller) = self.caller.as_mut().filter(|caller| caller.spent < spent) {
-            caller.spent = caller.raise_spent(spent).await?;
-        }
-        let spent = self.caller.as_ref().map_or(spent, |caller| caller.spent);
-        let caller = self.caller.clone().ok_or_else(Fault::unknown_token);
-        let result = match self.name {
-            proto::Register::NAME => run(call, |call| self.register(call, spent, vetting)),
-            proto::Lookup::NAME => caller?.run(call, Caller::lookup),
-            proto::Joining::NAME => caller?.run(call, Caller::joining),
-            proto::Link::NAME => caller?.run(call, Caller::link),
-            proto::Upload::NAME => caller?.run(call, Caller::upload),
-            proto::SenderPrekeys::NAME => caller?.run(call, Caller::sender_prekeys),
-            proto::Claim::NAME => caller?.run(call, Caller::claim),
-            proto::Post::NAME => caller?.run(call, Caller::post),
-            proto::Fetch::NAME => caller?.run(call, Caller::fetch),
-            proto::Wait::NAME => return caller?.wait(decode(call)?).await,
-            proto::Acknowledge::NAME => caller?.run(call, Caller::acknowledge),
-            proto::Seal::NAME => caller?.run(call, Caller::seal),
-            proto::Status::NAME => caller?.run(call, Caller::status),
-            proto::Retire::NAME => caller?.run(call, Caller::retire),
-            proto::DeleteAccount::NAME => caller?.run(call, Caller::delete_account),
-            _ => return Err(no_such_call()),
+        let proto::Request { spent, call, tags, acknowledged, pieces } = decode(request)?;
+        check_items(acknowledged.len())?;
+        let report = Report::new(spent, &tags)?;
+        let Some(caller) = self.caller.clone() else {
+            return self.serve_stranger(call, report, vetting).await.map(Served::Answered);
         };
-        Ok(Reply { spent, result: result?.await? })
+        let caller = caller.with_errands(Errands { report: report.clone(), acknowledged });
+        let result = async {
+            let call = if pieces.is_empty() { call } else { caller.assemble(pieces, call).await? };
+            check_size(self.name, call.len() as u64, 0)?;
+            let me = caller.clone();
+            match self.name {
+                proto::Wait::NAME => Box::pin(me.wait(decode(call)?)).await.map(Served::Waiting),
+                proto::Register::NAME => {
+                    me.settle().await?;
+                    self.serve_stranger(call, report, vetting).await.map(Served::Answered)
+                }
+                name => {
+                    let result = me.start(name, call)?.await?;
+                    caller.settle().await?;
+                    Ok(Served::Answered(Reply { standing: caller.standing(), result }))
+                }
+            }
+        };
+        let result = result.await;
+        if let Err(Fault::Refused(_)) = result {
+            caller.settle().await?;
+        }
+        result
+    }
+
+    /// The two calls that need no known token.
+    async fn serve_stranger(self, call: Bytes, report: Report, vetting: Vetting) -> Outcome<Reply> {
+        if self.name == proto::Register::NAME {
+            let standing = Box::pin(self.register(decode(call)?, report, vetting)).await?;
+            return Ok(Reply { standing, result: Bytes::new() });
+        }
+        let result = recognise(&self.state, decode(call)?).await?.encode_to_vec().into();
+        Ok(Reply { standing: Standing::default(), result })
+    }
+}
+
+impl Served {
+    /// Waits, if it is a long poll. Dropping this loses nothing.
+    pub async fn finish(self) -> Outcome<Reply> {
+        match self {
+            Self::Answered(reply) => Ok(reply),
+            Self::Waiting(poll) => poll.finish().await,
+        }
     }
 }
 
 type Running = Outcome<BoxFuture<'static, Outcome<Bytes>>>;
 
-/// Starts a handler. It is boxed so that an idle long poll is not as large as the largest call.
-fn run<C: Call, F>(call: Bytes, handler: impl FnOnce(C) -> F) -> Running
-where
-    F: Future<Output = Outcome<C::Result>> + Send + 'static,
-{
-    let running = handler(decode(call)?);
-    Ok(Box::pin(async { Ok(running.await?.encode_to_vec().into()) }))
-}
-
 impl Caller {
+    fn start(self, name: &str, call: Bytes) -> Running {
+        match name {
+            proto::Lookup::NAME => self.run(call, Self::lookup),
+            proto::Introduce::NAME => self.run(call, Self::introduce),
+            proto::Joining::NAME => self.run(call, Self::joining),
+            proto::Link::NAME => self.run(call, Self::link),
+            proto::Upload::NAME => self.run(call, Self::upload),
+            proto::SenderPrekeys::NAME => self.run(call, Self::sender_prekeys),
+            proto::Claim::NAME => self.run(call, Self::claim),
+            proto::Post::NAME => self.run(call, Self::post),
+            proto::Holds::NAME => self.run(call, Self::holds),
+            proto::Fetch::NAME => self.run(call, Self::fetch),
+            proto::Acknowledge::NAME => self.run(call, Self::acknowledge),
+            proto::Seal::NAME => self.run(call, Self::seal),
+            proto::Status::NAME => self.run(call, Self::status),
+            proto::Retire::NAME => self.run(call, Self::retire),
+            proto::DeleteAccount::NAME => self.run(call, Self::delete_account),
+            proto::Piece::NAME => self.run(call, Self::piece),
+            _ => Err(no_such_call()),
+        }
+    }
+
+    /// Starts a handler. It is boxed so that a small call is not as large as the largest.
     fn run<C: Call, F>(self, call: Bytes, handler: fn(Self, C) -> F) -> Running
     where
         F: Future<Output = Outcome<C::Result>> + Send + 'static,
     {
-        run(call, |call| handler(self, call))
+        let running = handler(self, decode(call)?);
+        Ok(Box::pin(async { Ok(running.await?.encode_to_vec().into()) }))
     }
+}
 
-    fn limits(&self) -> &Limits {
-        &self.state.options.limits
+/// A wrong proof gets the same answer as an unknown device, so that only its owner learns anything.
+async fn recognise(state: &State, call: proto::Recognise) -> Outcome<proto::Recognised> {
+    if call.device.len() != 8 || call.nonce.len() != 32 {
+        return Err(Fault::invalid("a device is recognised by 8 bytes and a nonce of 32"));
     }
-
-    fn read(&self) -> &Sql {
-        self.state.db.read()
+    let mut start = [0; 32];
+    start[..8].copy_from_slice(&call.device);
+    let select = "SELECT token_hash FROM devices
+        WHERE id = $1 AND (joining_until = 0 OR joining_until > $2)";
+    let found = state.db.read().maybe(select, params![positive(&start), state.now()]).await?;
+    let (hash,): (Vec<u8>,) = found.ok_or_else(Fault::unknown_token)?;
+    let hash = hash.try_into().map_err(|_| Fault::damaged("a token's hash is not 32 bytes"))?;
+    if !bool::from(proto::recognition("asks", &hash, &call.nonce).ct_eq(&call.proof)) {
+        return Err(Fault::unknown_token());
     }
-
-    /// Runs `job` in a transaction, which a refusal rolls back.
-    async fn write<T: Send + 'static, F>(
-        &self,
-        job: impl FnOnce(Self, Sql) -> F + Send + 'static,
-    ) -> Outcome<T>
-    where
-        F: Future<Output = Outcome<T>> + Send + 'static,
-    {
-        let caller = self.clone();
-        self.state.db.write(|sql| job(caller, sql)).await
-    }
-
-    /// Locks the caller's own mailbox and prekeys. It may have been removed since it was
-    /// authenticated, and its token may even have been registered anew.
-    async fn lock(&self, sql: &Sql) -> Outcome<()> {
-        let select = "SELECT 1 FROM devices WHERE id = $1 AND account = $2 AND joining_until = 0";
-        let found = sql.lock(select, params![self.id, &self.address.account]).await?;
-        found.ok_or_else(Fault::unknown_token)
-    }
-
-    async fn raise_spent(&self, spent: i64) -> Outcome<i64> {
-        let raise = "UPDATE devices SET spent = CASE WHEN spent < $2 THEN $2 ELSE spent END
-            WHERE id = $1 RETURNING spent";
-        let with = params![self.id, spent];
-        let raised =
-            self.write(move |_, sql| async move { Ok(sql.maybe(raise, with).await?) }).await?;
-        raised.map(|(spent,)| spent).ok_or_else(Fault::unknown_token)
-    }
+    Ok(proto::Recognised { proof: proto::recognition("holds", &hash, &call.nonce).to_vec().into() })
 }
 
 /// Locks a device's mailbox and prekeys, if it still exists.
@@ -197,11 +206,40 @@ pub(crate) async fn lock_device(sql: &Sql, device: i64) -> Result<(), Error> {
     sql.lock::<()>("SELECT 1 FROM devices WHERE id = $1", params![device]).await.map(drop)
 }
 
+/// Refuses more bytes than the largest valid call of this name, and `besides`.
+fn check_size(name: &str, bytes: u64, besides: usize) -> Outcome<()> {
+    let max = FRAMING
+        + besides
+        + match name {
+            proto::Register::NAME => 2 * PrekeyBatch::MAX_ENCODED + (512 << 10),
+            proto::Upload::NAME => PrekeyBatch::MAX_ENCODED,
+            proto::Post::NAME | proto::Wait::NAME => MAX_PAGE_BYTES + PARCELS,
+            proto::Piece::NAME => MAX_PAGE_BYTES,
+            proto::Holds::NAME => PARCELS,
+            proto::Acknowledge::NAME | proto::Retire::NAME => IDS,
+            _ => 0,
+        };
+    if bytes > max as u64 {
+        let why = format!("a request to {name} has at most {max} bytes");
+        return Err(Fault::new(Code::TooLarge, why));
+    }
+    Ok(())
+}
+
 fn decode<M: proto::Bounded>(bytes: Bytes) -> Outcome<M> {
     M::decode_bounded(bytes).map_err(|error| match error {
         proto::BoundsError::TooManyParts => too_many_items(),
         error => Fault::invalid(format!("the request is malformed: {error}")),
     })
+}
+
+/// Takes a refusal out of an outcome, for a call that goes on after it.
+fn refusable<T>(outcome: Outcome<T>) -> Result<Result<T, proto::Refusal>, Error> {
+    match outcome {
+        Ok(value) => Ok(Ok(value)),
+        Err(Fault::Refused(refusal)) => Ok(Err(refusal)),
+        Err(Fault::Failed(error)) => Err(error),
+    }
 }
 
 fn check_items(items: usize) -> Outcome<()> {

@@ -1,52 +1,137 @@
+//! What a sender does with mailboxes, and the checks that need no lock.
+
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use bytes::Bytes;
 use kwaay_core::{Handshake, PrekeyId, Suite, Time};
 use kwaay_proto::envelope::Content;
-use kwaay_proto::{self as proto, Code, ENVELOPE_VERSION, Envelope, Letter, MAX_PAGE_BYTES};
+use kwaay_proto::{
+    self as proto, Code, ENVELOPE_VERSION, Envelope, Letter, MAX_ENVELOPE, MAX_PAGE_BYTES,
+    MAX_SHARED, Posted, Verdict,
+};
 use prost::Message;
 
-use super::accounts::Recipient;
-use super::mailbox::{OVERHEAD, TOTAL, add_to_shares, find_letters};
-use super::{Caller, check_items, remove_letters};
-use crate::Limits;
-use crate::db::{Sql, Value, params};
+use super::letters::still_waiting;
+use super::mailbox::page;
+use super::posting::{Parcel, Posting};
+use super::recipient::{Named, Recipient};
+use super::{Caller, check_items, refusable};
 use crate::error::{Fault, Outcome};
 
-const ID_LEN: usize = 16;
+pub(super) const ID_LEN: usize = 16;
 
 /// What the public checks found in an envelope: its handshake's prekey and suite, if it has one.
-type Checked = Outcome<Option<(PrekeyId, Suite)>>;
+pub(super) type Checked = Outcome<Option<(PrekeyId, Suite)>>;
 
 impl Caller {
-    pub(super) async fn post(self, call: proto::Post) -> Outcome<proto::Posted> {
-        check_items(call.letters.len())?;
-        if call.letters.is_empty() {
+    pub(super) async fn post(self, call: proto::Post) -> Outcome<Posted> {
+        let proto::Post { recipient, letters, parcels, bodies, room } = call;
+        let mut posted = Posted::default();
+        if recipient.is_none() && letters.is_empty() {
+            posted.verdicts = self.post_parcels(parcels, bodies).await?;
+        } else if letters.is_empty() {
             return Err(Fault::invalid("the post has no envelopes"));
+        } else if !parcels.is_empty() {
+            return Err(Fault::invalid("a post has one recipient or parcels, and not both"));
+        } else {
+            let parcel = proto::Parcel { recipient, letters };
+            posted.accepted = match self.post_parcels(vec![parcel], bodies).await?.remove(0) {
+                Verdict { accepted: 0, refusal: Some(why), .. } => return Err(Fault::Refused(why)),
+                verdict => verdict.accepted,
+            };
         }
-        if call.letters.iter().map(|letter| letter.envelope.len()).sum::<usize>() > MAX_PAGE_BYTES {
-            let why = format!("a post has at most {MAX_PAGE_BYTES} bytes of envelopes");
-            return Err(Fault::new(Code::TooLarge, why));
+        if room.is_some() {
+            self.settle().await?;
+            posted.page = Some(page(&self.state, self.id, room).await?);
         }
-        // Signatures are verified before any lock is taken.
-        let letters =
-            call.letters.into_iter().map(|letter| (self.check(&letter), letter)).collect();
-        let posted = self.write(|me, sql| async move {
-            let to = Recipient::lock(&sql, call.recipient).await?;
-            let taken = Slot::open(&me, &sql, &to).await?.take_all(letters).await?;
-            Ok((to, taken))
-        });
-        let (to, (accepted, any_new)) = posted.await?;
-        // Also for a repeat: the process that took the first post may have died before it rang.
-        self.state.ring(to.id);
-        if let Some(wake) = self.state.options.wake.as_ref().filter(|_| any_new) {
-            wake(&to.address);
-        }
-        Ok(proto::Posted { accepted, ..Default::default() })
+        Ok(posted)
     }
 
-    fn check(&self, letter: &Letter) -> Checked {
+    /// Posts in one transaction, and gives a verdict for each parcel.
+    pub(super) async fn post_parcels(
+        &self,
+        parcels: Vec<proto::Parcel>,
+        bodies: Vec<Bytes>,
+    ) -> Outcome<Vec<Verdict>> {
+        if parcels.is_empty() {
+            return Ok(Vec::new());
+        }
+        check_lists(&parcels)?;
+        check_items(bodies.len())?;
+        let letters = parcels.iter().flat_map(|parcel| &parcel.letters);
+        let contents = letters.map(|letter| &letter.envelope).chain(&bodies);
+        // This bounds the signatures too: each comes with a handshake of several kilobytes.
+        if contents.map(Bytes::len).sum::<usize>() > MAX_PAGE_BYTES {
+            let why = format!("a post has at most {MAX_PAGE_BYTES} bytes of envelopes and bodies");
+            return Err(Fault::new(Code::TooLarge, why));
+        }
+
+        let (mut checked, mut addresses) = (Vec::new(), BTreeSet::new());
+        for proto::Parcel { recipient, letters } in parcels {
+            checked.push(match Named::parse(recipient) {
+                Ok(to) if addresses.insert(to.address.clone()) => {
+                    Ok(Parcel { to, letters: self.check_all(letters, &bodies).await })
+                }
+                Ok(to) => {
+                    Err(Fault::invalid(format!("the post has two parcels for {}", to.address)))
+                }
+                Err(fault) => Err(fault),
+            });
+        }
+        let posted = self
+            .write(|me, sql| async move { Posting::new(&me, &sql, bodies).run(checked).await })
+            .await?;
+        for (slot, _) in posted.iter().filter(|(_, verdict)| verdict.accepted > 0) {
+            let Some(slot) = slot else { continue };
+            // Also for a repeat: the process that took the first post may have died before it rang.
+            self.state.ring(slot.to.id);
+            if let Some(wake) = self.state.options.wake.as_ref().filter(|_| slot.worth_waking) {
+                wake(&slot.to.address);
+            }
+        }
+        Ok(posted.into_iter().map(|(_, verdict)| verdict).collect())
+    }
+
+    pub(super) async fn holds(self, call: proto::Holds) -> Outcome<Posted> {
+        check_lists(&call.parcels)?;
+        self.settle().await?;
+        let mut verdicts = Vec::new();
+        for parcel in call.parcels {
+            let verdict = refusable(self.look_for(parcel).await)?;
+            verdicts.push(verdict.unwrap_or_else(refused));
+        }
+        Ok(Posted { verdicts, ..Posted::default() })
+    }
+
+    async fn look_for(&self, parcel: proto::Parcel) -> Outcome<Verdict> {
+        let named = Named::parse(parcel.recipient)?;
+        let to = Recipient::find(self.read(), &named.address).await?;
+        to.check_known_as(&named)?;
+        let asked: Vec<_> = parcel.letters.into_iter().map(|letter| (to.id, letter.id)).collect();
+        let held = still_waiting(self.read(), &self.address.to_string(), asked.clone()).await?;
+        let missing = (0..).zip(&asked).filter(|(_, letter)| !held.contains(letter));
+        Ok(Verdict {
+            accepted: asked.len() as u32,
+            refusal: None,
+            outdated: to.outdated,
+            missing: missing.map(|(place, _)| place).collect(),
+        })
+    }
+
+    async fn check_all(&self, letters: Vec<Letter>, bodies: &[Bytes]) -> Vec<(Checked, Letter)> {
+        let mut checked = Vec::new();
+        for letter in letters {
+            let found = self.check_sizes(&letter, bodies).and_then(|()| self.check(&letter));
+            if !matches!(found, Ok(None)) {
+                // A signature may have been verified, and other calls share this thread.
+                tokio::task::yield_now().await;
+            }
+            checked.push((found, letter));
+        }
+        checked
+    }
+
+    fn check_sizes(&self, letter: &Letter, bodies: &[Bytes]) -> Outcome<()> {
         let max = self.limits().envelope_bytes;
         if letter.envelope.len() > max {
             return Err(Fault::new(Code::TooLarge, format!("an envelope has at most {max} bytes")));
@@ -54,6 +139,17 @@ impl Caller {
         if letter.id.len() != ID_LEN {
             return Err(Fault::invalid(format!("an envelope's id has {ID_LEN} bytes")));
         }
+        let max = max.saturating_add(MAX_SHARED - MAX_ENVELOPE).min(MAX_SHARED);
+        match letter.body.checked_sub(1).map(|index| bodies.get(index as usize)) {
+            Some(None) => Err(Fault::invalid("the letter names a body that the post lacks")),
+            Some(Some(body)) if body.len() > max => {
+                Err(Fault::new(Code::TooLarge, format!("a body has at most {max} bytes")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check(&self, letter: &Letter) -> Checked {
         let handshake = match Envelope::decode(letter.envelope.clone()) {
             Ok(Envelope { version: ENVELOPE_VERSION, content: Some(content) }) => match content {
                 Content::Ciphertext(sealed) if !sealed.handshake.is_empty() => sealed.handshake,
@@ -78,132 +174,12 @@ impl Caller {
     }
 }
 
-/// A locked mailbox, as one sender fills it.
-struct Slot<'a> {
-    from: &'a Caller,
-    sql: &'a Sql,
-    to: &'a Recipient,
-    sender: String,
-    alias: i64,
-    last_seq: i64,
-    /// The bytes waiting from anyone, and from the sender's account.
-    total: usize,
-    share: usize,
-    /// Rows that are counted above and not yet written, and their bytes.
-    rows: Vec<Vec<Value>>,
-    unwritten: usize,
+/// The verdict on a parcel of which nothing was taken.
+pub(super) fn refused(why: proto::Refusal) -> Verdict {
+    Verdict { refusal: Some(why), ..Verdict::default() }
 }
 
-impl<'a> Slot<'a> {
-    async fn open(from: &'a Caller, sql: &'a Sql, to: &'a Recipient) -> Outcome<Self> {
-        let select = "SELECT COALESCE((SELECT max(seq) FROM letters WHERE device = $1), 0),
-            COALESCE((SELECT bytes FROM shares WHERE device = $1 AND alias = $2), 0),
-            COALESCE((SELECT bytes FROM shares WHERE device = $1 AND alias = $3), 0)";
-        let (sender, alias) = (from.address.to_string(), from.alias());
-        let (last_seq, total, share): (_, i64, i64) =
-            sql.one(select, params![to.id, TOTAL, alias]).await?;
-        let (total, share) = (total as usize, share as usize);
-        Ok(Self {
-            from,
-            sql,
-            to,
-            sender,
-            alias,
-            last_seq,
-            total,
-            share,
-            rows: vec![],
-            unwritten: 0,
-        })
-    }
-
-    /// Takes the longest prefix that it can. Returns its length, and whether any of it was new.
-    async fn take_all(mut self, letters: Vec<(Checked, Letter)>) -> Outcome<(u32, bool)> {
-        let ids = letters.iter().map(|(_, letter)| params![&letter.id]);
-        // Only an account with something waiting can be repeating itself.
-        let ids = if self.share > 0 { ids.collect() } else { Vec::new() };
-        let found = find_letters(self.sql, self.to.id, ids).await?.into_iter();
-        let mut present: BTreeSet<Bytes> =
-            found.filter(|(_, id)| id.sender == self.sender).map(|(_, id)| id.id).collect();
-        let (mut accepted, before) = (0, self.last_seq);
-        for (checked, letter) in letters {
-            if present.insert(letter.id.clone()) {
-                match self.take(checked, letter).await {
-                    Err(Fault::Refused(_)) if accepted > 0 => break,
-                    taken => taken?,
-                }
-            }
-            accepted += 1;
-        }
-        self.flush().await?;
-        Ok((accepted, self.last_seq > before))
-    }
-
-    /// Takes one new envelope. A refusal changes nothing.
-    async fn take(&mut self, checked: Checked, letter: Letter) -> Outcome<()> {
-        self.to.check_current()?;
-        let handshake = checked?;
-        if let Some((_, suite)) = handshake.filter(|(_, suite)| suite.name() != self.to.suite) {
-            let theirs = &self.to.suite;
-            return Err(Fault::invalid(format!("the sender uses {suite}, the recipient {theirs}")));
-        }
-        let size = letter.envelope.len();
-        self.check_room(self.from.limits(), size)?;
-        if let Some((prekey, _)) = &handshake
-            && self.from.use_prekey(self.sql, self.to, prekey).await?
-        {
-            self.remove_older(prekey).await?;
-        }
-
-        self.last_seq += 1;
-        let Self { to, alias, last_seq: seq, .. } = *self;
-        let prekey = handshake.as_ref().map_or(&[][..], |(prekey, _)| prekey);
-        let (sender, now, Letter { id, envelope, .. }) =
-            (&*self.sender, self.from.state.now(), &letter);
-        self.rows.push(params![to.id, seq, id, sender, alias, size, now, prekey, envelope]);
-        for bytes in [&mut self.total, &mut self.share, &mut self.unwritten] {
-            *bytes += size + OVERHEAD;
-        }
-        Ok(())
-    }
-
-    fn check_room(&self, limits: &Limits, size: usize) -> Outcome<()> {
-        let max_share = limits.mailbox_bytes / limits.mailbox_shares.max(1);
-        let (small, cost) = (size <= limits.small_envelope_bytes, size + OVERHEAD);
-        let why = if small && self.share == 0 {
-            return Ok(());
-        } else if !small && cost > max_share {
-            let why = format!("one sender may have at most {max_share} bytes in a mailbox");
-            return Err(Fault::new(Code::TooLarge, why));
-        } else if self.share + cost > max_share {
-            format!("this account has filled its share of the mailbox of {}", self.to.address)
-        } else if self.total + cost > limits.mailbox_bytes {
-            format!("the mailbox of {} is full", self.to.address)
-        } else {
-            return Ok(());
-        };
-        Err(Fault::later(Code::MailboxFull, Duration::from_secs(5), why))
-    }
-
-    /// Removes this device's earlier handshake on a shared prekey.
-    async fn remove_older(&mut self, prekey: &PrekeyId) -> Outcome<()> {
-        self.flush().await?;
-        let select = "SELECT seq FROM letters
-            WHERE device = $1 AND prekey = $2 AND sender = $3 AND length(prekey) > 0";
-        let older = self.sql.all(select, params![self.to.id, prekey, &*self.sender]).await?;
-        let older = older.into_iter().map(|(seq,)| seq).collect();
-        let freed = remove_letters(self.sql, self.to.id, older).await?;
-        self.total = self.total.saturating_sub(freed);
-        self.share = self.share.saturating_sub(freed);
-        Ok(())
-    }
-
-    async fn flush(&mut self) -> Outcome<()> {
-        if !self.rows.is_empty() {
-            self.sql.insert("letters", std::mem::take(&mut self.rows)).await?;
-            let added = [(self.alias, std::mem::take(&mut self.unwritten) as i64)];
-            add_to_shares(self.sql, self.to.id, added.into()).await?;
-        }
-        Ok(())
-    }
+fn check_lists(parcels: &[proto::Parcel]) -> Outcome<()> {
+    check_items(parcels.len())?;
+    check_items(parcels.iter().map(|parcel| parcel.letters.len()).sum())
 }

@@ -10,7 +10,8 @@ use kwaay_core::{
 use kwaay_proto::{self as proto, Code, LetterId};
 use prost::Message;
 
-use super::accounts::missing;
+use super::mailbox::LIVE;
+use super::recipient::missing;
 use super::{Caller, check_items};
 use crate::Error;
 use crate::db::{Sql, Value, params};
@@ -67,7 +68,10 @@ impl Caller {
         let count = batch.prekeys().len();
         let stored = self.write(|me, sql| async move {
             me.lock(&sql).await?;
-            store_batch(&me.state, &sql, me.id, &batch).await
+            if store_batch(&me.state, &sql, me.id, &batch).await? {
+                me.restock(&sql, me.id, &batch.id()).await?;
+            }
+            Ok(())
         });
         stored.await?;
         self.state.metrics.uploaded_prekeys.observe(count as f64);
@@ -114,8 +118,7 @@ impl Caller {
             retired.retain(|prekey| call.all || named.contains(&prekey.id));
             let shared = retired.iter().filter(|prekey| prekey.holder == SHARED);
             me.record_seals(&sql, shared.map(|prekey| &prekey.id).collect()).await?;
-            remove_prekeys(&sql, me.id, retired.iter().map(|prekey| prekey.seq).collect()).await?;
-            Ok(())
+            Ok(me.withdraw(&sql, &retired).await?)
         })
         .await?;
         self.status(proto::Status {}).await
@@ -134,10 +137,11 @@ impl Caller {
             if me.record_seals(&sql, vec![&id]).await? > 0 && prekey.is_none() {
                 draw_upkeep(&me.state, &sql, me.id).await?;
             }
-            remove_prekeys(&sql, me.id, prekey.iter().map(|prekey| prekey.seq).collect()).await?;
-            let select = "SELECT seq, sender, id FROM letters
-                WHERE device = $1 AND prekey = $2 AND length(prekey) > 0";
-            let waiting: Vec<(i64, String, Vec<u8>)> = sql.all(select, params![me.id, &id]).await?;
+            me.withdraw(&sql, prekey.as_slice()).await?;
+            let select =
+                format!("SELECT seq, sender, id {LIVE} AND prekey = $3 AND length(prekey) > 0");
+            let waiting: Vec<(i64, String, Vec<u8>)> =
+                sql.all(select, params![me.id, me.state.now(), &id]).await?;
             Ok((prekey, waiting))
         });
         let (prekey, mut waiting) = sealed.await?;
@@ -149,6 +153,15 @@ impl Caller {
         Ok(proto::Sealed { waiting: waiting.collect() })
     }
 
+    async fn withdraw(&self, sql: &Sql, prekeys: &[Held]) -> Result<(), Error> {
+        if prekeys.is_empty() {
+            return Ok(());
+        }
+        remove_prekeys(sql, self.id, prekeys.iter().map(|prekey| prekey.seq).collect()).await?;
+        let ids: Vec<&[u8]> = prekeys.iter().map(|prekey| &*prekey.id).collect();
+        self.restock(sql, self.id, &ids.concat()).await
+    }
+
     /// Returns how many of the seals are new.
     async fn record_seals(&self, sql: &Sql, ids: Vec<&Bytes>) -> Result<usize, Error> {
         let expires = self.state.now() + SEAL_LIFETIME;
@@ -156,6 +169,20 @@ impl Caller {
         let insert = "INSERT INTO seals VALUES {rows} ON CONFLICT DO NOTHING RETURNING expires";
         Ok(sql.each::<()>(insert, params![], rows).await?.len())
     }
+}
+
+/// Gives a locked device's `stock` a new value, and returns it. The step depends on the time and on
+/// `what` changed, so a server that went back to a backup does not count its way to a later value.
+pub(super) async fn restock(
+    state: &State,
+    sql: &Sql,
+    device: i64,
+    what: &[u8],
+) -> Result<i64, Error> {
+    const RANGE: i64 = 1 << 62;
+    let step = state.keyed_hash("stock", &[&state.micros().to_be_bytes(), what]) % RANGE;
+    let update = "UPDATE devices SET stock = (stock + $2) % $3 WHERE id = $1 RETURNING stock";
+    sql.one(update, params![device, step.max(1), RANGE]).await.map(|(stock,)| stock)
 }
 
 pub(super) fn verify_batch(state: &State, bytes: &[u8], owner: &Peer) -> Outcome<VerifiedBatch> {
@@ -167,19 +194,19 @@ pub(super) fn verify_batch(state: &State, bytes: &[u8], owner: &Peer) -> Outcome
     batch.verify(owner, Time::from_unix(state.now())).map_err(Fault::invalid)
 }
 
-/// Stores a batch of a locked device, unless it was stored before. It refuses too many prekeys
+/// Stores a batch of a locked device, and says whether it is new. It refuses too many prekeys
 /// before it writes anything.
 pub(super) async fn store_batch(
     state: &State,
     sql: &Sql,
     device: i64,
     batch: &VerifiedBatch,
-) -> Outcome<()> {
+) -> Outcome<bool> {
     let select = "SELECT EXISTS (SELECT 1 FROM batches WHERE device = $1 AND id = $2),
         COALESCE((SELECT max(seq) FROM batches WHERE device = $1), 0) + 1";
     let (seen, seq): (bool, i64) = sql.one(select, params![device, &batch.id()]).await?;
     if seen {
-        return Ok(());
+        return Ok(false);
     }
     let expires = batch.expires().unix();
     let (readable, body) = match batch.kind() {
@@ -192,9 +219,8 @@ pub(super) async fn store_batch(
         _ => (0, store_prekeys(state, sql, (device, seq), batch).await?),
     };
     draw_upkeep(state, sql, device).await?;
-    Ok(sql
-        .insert("batches", vec![params![device, seq, &batch.id(), expires, readable, body]])
-        .await?)
+    sql.insert("batches", vec![params![device, seq, &batch.id(), expires, readable, body]]).await?;
+    Ok(true)
 }
 
 /// Drops the oldest batches of sender prekeys until `count` more fit.

@@ -3,11 +3,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use kwaay_core::{Address, Identity, Name, Peer, PrekeyKind, Roster, RosterError, VerifiedBatch};
-use kwaay_proto::{Code, Done, Register};
+use kwaay_proto::{Code, Register};
 
 use super::accounts::{lock_roster, refuse_change};
-use super::prekeys::{store_batch, verify_batch};
-use super::{Context, delete_device, lock_device, not_linked};
+use super::count::{Count, Report};
+use super::lookup::store_parts;
+use super::prekeys::{restock, store_batch, verify_batch};
+use super::{Context, Standing, delete_device, lock_device, not_linked};
 use crate::db::{Sql, params};
 use crate::error::{Fault, Outcome};
 use crate::service::{DOMAIN, State, positive};
@@ -36,7 +38,7 @@ struct Newcomer {
     address: Address,
     identity: Identity,
     batches: Vec<VerifiedBatch>,
-    spent: i64,
+    count: Count,
     join: bool,
     /// Whether its token was known, so that it was neither vetted nor counted.
     repeated: bool,
@@ -48,13 +50,16 @@ impl Context {
     pub(super) async fn register(
         self,
         call: Register,
-        spent: i64,
+        report: Report,
         vetting: Vetting,
-    ) -> Outcome<Done> {
+    ) -> Outcome<Standing> {
         let Self { state, token_hash, caller, .. } = self;
         let account: Name = call.account.parse().map_err(Fault::invalid)?;
         let device = call.device.ok_or_else(|| Fault::invalid("the registration has no device"))?;
         let identity = Identity::from_bytes(&device.identity).map_err(Fault::invalid)?;
+        let address = account.device(device.number);
+        let owner = Peer::new(address.to_string(), identity.clone()).map_err(Fault::invalid)?;
+        check_proof(&owner, &token_hash, &call.proof)?;
         let (join, repeated) = (call.join, caller.is_some());
         let invite = match vetting {
             _ if join || repeated => None,
@@ -64,8 +69,6 @@ impl Context {
                 verdict.map(|()| None).map_err(|why| Fault::new(Code::InviteRequired, why))?
             }
         };
-        let address = account.device(device.number);
-        let owner = Peer::new(address.to_string(), identity.clone()).map_err(Fault::invalid)?;
         let newcomer = Newcomer {
             batches: verify_batches(&state, &call.batches, &owner, join)?,
             state: state.clone(),
@@ -73,14 +76,32 @@ impl Context {
             token_hash,
             address,
             identity,
-            spent,
+            count: report.applied_to(Count::NEW),
             join,
             repeated,
             invite,
         };
-        state.db.write(|sql| async move { newcomer.enter(&sql).await }).await?;
-        Ok(Done {})
+        let entered = state.db.write(|sql| async move {
+            newcomer.enter(&sql).await?;
+            let select = "SELECT spent, tag, protocol, stock FROM devices WHERE id = $1";
+            let (spent, tag, protocol, stock) = sql.one(select, params![newcomer.id]).await?;
+            Ok(Standing::new(spent, tag, protocol, stock))
+        });
+        entered.await
     }
+}
+
+/// An identity and its batches are public, so they alone would let anyone register them.
+fn check_proof(owner: &Peer, token_hash: &[u8; 32], proof: &[u8]) -> Outcome<()> {
+    if proof.is_empty() {
+        return Err(Fault::invalid(
+            "this server needs a proof of the device's key to register; upgrade the client",
+        ));
+    }
+    if !owner.verify_registration(token_hash, proof) {
+        return Err(Fault::invalid("the proof is not this device's signature on its token"));
+    }
+    Ok(())
 }
 
 fn verify_batches(
@@ -113,6 +134,9 @@ impl Newcomer {
             sql.maybe::<()>(insert, params![account, now, roster.export()]).await?.is_some()
         };
         let roster = lock_roster(sql, account).await?;
+        if founded {
+            store_parts(sql, &roster).await?;
+        }
 
         match self.known(sql, now).await? {
             Some(0) => return self.repeat(sql).await,
@@ -141,13 +165,24 @@ impl Newcomer {
             number,
             suite,
             fingerprint,
-            self.spent,
-            until
+            self.count.spent,
+            until,
+            self.count.tag,
+            0i64,
+            self.count.protocol
         ];
         sql.insert("devices", vec![device]).await?;
+        sql.run("DELETE FROM removals WHERE device = $1", params![self.id]).await?;
         sql.insert("identities", vec![params![self.id, identity.as_bytes()]]).await?;
         for batch in &self.batches {
-            store_batch(&self.state, sql, self.id, batch).await?;
+            self.store(sql, batch).await?;
+        }
+        Ok(())
+    }
+
+    async fn store(&self, sql: &Sql, batch: &VerifiedBatch) -> Outcome<()> {
+        if store_batch(&self.state, sql, self.id, batch).await? {
+            restock(&self.state, sql, self.id, &batch.id()).await?;
         }
         Ok(())
     }
@@ -173,7 +208,7 @@ impl Newcomer {
     async fn repeat(&self, sql: &Sql) -> Outcome<()> {
         lock_device(sql, self.id).await?;
         for batch in &self.batches {
-            match store_batch(&self.state, sql, self.id, batch).await {
+            match self.store(sql, batch).await {
                 Err(Fault::Refused(refusal)) if refusal.code() == Code::TooManyPrekeys => {}
                 stored => stored?,
             }

@@ -16,10 +16,19 @@ const MIGRATIONS: [(&str, &str); 2] = [
 pub(super) const VERSION: i64 = MIGRATIONS.len() as i64;
 
 /// The tables whose rows belong to no device.
-pub(super) const SHARED_TABLES: [&str; 4] = ["secrets", "invites", "accounts", "devices"];
+pub(super) const SHARED_TABLES: [&str; 8] = [
+    "secrets",
+    "invites",
+    "accounts",
+    "roster_parts",
+    "devices",
+    "removals",
+    "bodies",
+    "body_counts",
+];
 
 /// The tables whose rows belong to the device in their first column.
-pub(crate) const DEVICE_TABLES: [&str; 9] = [
+pub(crate) const DEVICE_TABLES: [&str; 10] = [
     "identities",
     "batches",
     "prekeys",
@@ -29,6 +38,7 @@ pub(crate) const DEVICE_TABLES: [&str; 9] = [
     "allowances",
     "letters",
     "shares",
+    "pieces",
 ];
 
 /// Whose SQL to speak.

@@ -57,9 +57,18 @@ impl Sql {
         select: &'static str,
         with: Vec<Value>,
     ) -> Result<Option<T>, Error> {
+        Ok(self.lock_all(select, with).await?.pop())
+    }
+
+    /// The same for many rows, which are locked in the statement's order.
+    pub async fn lock_all<T: Row>(
+        &self,
+        select: impl Text,
+        with: Vec<Value>,
+    ) -> Result<Vec<T>, Error> {
         match self {
-            Self::Writer(_) => self.maybe(select, with).await,
-            _ => self.maybe(format!("{select} FOR UPDATE"), with).await,
+            Self::Writer(_) => self.all(select, with).await,
+            _ => self.all(format!("{} FOR UPDATE", select.into()), with).await,
         }
     }
 

@@ -12,7 +12,7 @@ use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode, header};
 use http_body_util::BodyExt;
 use kwaay_core::Name;
-use kwaay_proto::{Call, Code, Wait, call_named};
+use kwaay_proto::{Call, Code, Recognise, call_named};
 use tokio::time::timeout;
 
 use super::framing::Framing;
@@ -118,12 +118,13 @@ impl Api {
 
     async fn call(&self, name: &str, request: Request, framing: &mut Framing) -> Outcome<Reply> {
         let (state, (parts, body)) = (&self.service.0, request.into_parts());
-        let context = Box::pin(Context::authenticate(state, name, &token(&parts.headers)?)).await?;
+        let token = if name == Recognise::NAME { [0; 32] } else { token(&parts.headers)? };
+        let context = Box::pin(Context::authenticate(state, name, &token)).await?;
         let network = self.address(&parts).and_then(network);
         if let (None, Some(network)) = (context.device(), network)
             && let Some(wait) = state.registrations.draw(network, state.micros())
         {
-            let why = "too many registrations come from this address";
+            let why = "too many requests without a known token come from this address";
             return Err(Fault::later(Code::RateLimited, wait, why));
         }
 
@@ -132,9 +133,6 @@ impl Api {
         let request = self.read(&context, body, &mut hold).await?;
         framing.close = false;
         let vetting = self.vetting(parts);
-        if name == Wait::NAME {
-            return context.dispatch(request, vetting).await;
-        }
         // In a task of its own, so that a client that hangs up between a commit and its answer
         // does not keep the recipient from being woken.
         let slot = self.in_flight.take(client, 1).ok_or_else(busy)?;
@@ -142,7 +140,8 @@ impl Api {
             let _held = (slot, hold);
             context.dispatch(request, vetting).await
         });
-        let reply = call.await.map_err(|error| Error::Database(error.to_string()))??;
+        let served = call.await.map_err(|error| Error::Database(error.to_string()))??;
+        let reply = served.finish().await?;
         let charge = reply.result.len().saturating_sub(SMALL_BODY);
         framing.hold = Some(self.buffer.take(client, charge).ok_or_else(busy)?);
         Ok(reply)

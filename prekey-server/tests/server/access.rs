@@ -8,7 +8,7 @@ use kwaay_core::PrekeyUse::{OneTime, Shared};
 use kwaay_proto::*;
 use prost::Message;
 
-use crate::support::{Backend, Database, Process, letter, post};
+use crate::support::{Backend, Database, Process, letter, post, request};
 
 on_both!(nobody_touches_what_is_not_theirs);
 
@@ -22,6 +22,21 @@ struct Row {
 fn row<C: Call>(call: C, expected: Result<C::Result, Code>) -> Row {
     let expected = expected.map(|result| result.encode_to_vec().into());
     Row { name: C::NAME, call: call.encode_to_vec(), expected }
+}
+
+#[tokio::test]
+async fn recognising_needs_no_token_and_is_limited_by_address() {
+    let database = Database::new(Backend::Sqlite).await;
+    let flags = ["--behind-proxy", "--open-registration", "--registration-rate", "2,1/h"];
+    let server = Process::start(&database.location, &flags).await;
+    let hash = token_hash(&server.account("bob").await.token);
+    let proof = recognition("asks", &hash, &[5; 32]).to_vec().into();
+    let call = Recognise { device: hash[..8].to_vec().into(), nonce: vec![5; 32].into(), proof };
+    for expected in [200, 200, 429] {
+        let asked = http::Request::post("/v1/recognise").header("x-forwarded-for", "192.0.2.1");
+        let asked = asked.body(request(call.clone()).encode_to_vec().into()).unwrap();
+        assert_eq!(server.http.send(asked).await.unwrap().status(), expected);
+    }
 }
 
 async fn nobody_touches_what_is_not_theirs(backend: Backend) {
@@ -45,11 +60,19 @@ async fn nobody_touches_what_is_not_theirs(backend: Backend) {
 
     let code = LinkCode::of(phone.party.peer().identity()).as_bytes().to_vec().into();
     let recipient = Some(bob.recipient());
+    let lookup = Lookup { account: "bob".into(), ..Default::default() };
+    let roster = bob.call(lookup.clone()).await.unwrap();
+    let piece = Piece { id: vec![1; 32].into(), offset: 0, bytes: "begun".into() };
+    bob.call(piece.clone()).await.unwrap();
+    let unheld = Verdict { accepted: 1, refusal: None, outdated: true, missing: vec![0] };
     let table = [
         // What is public.
+        row(lookup.clone(), Ok(roster.clone())),
         row(
-            Lookup { account: "bob".into(), ..Default::default() },
-            Ok(bob.roster().await.as_proto().clone()),
+            Introduce { accounts: vec![Wanted { lookup: Some(lookup), except: vec![1] }] },
+            Ok(Introduced {
+                accounts: vec![Introduction { roster: Some(roster), ..Default::default() }],
+            }),
         ),
         row(
             SenderPrekeys { address: "bob/1".into(), skip: 0 },
@@ -74,10 +97,20 @@ async fn nobody_touches_what_is_not_theirs(backend: Backend) {
         row(Acknowledge { ids: vec![alice.id_of(&greeting)] }, Ok(Done {})),
         row(Seal { prekey_id: shared[0].clone() }, Ok(Sealed::default())),
         row(Status {}, Ok(eve.status().await)),
-        row(Retire { prekey_ids: shared.clone(), all: true }, Ok(kwaay_proto::Stock::default())),
+        row(Retire { prekey_ids: shared.clone(), all: true }, Ok(eve.status().await)),
+        row(
+            Holds { parcels: vec![bob.parcel(&[&greeting])] },
+            Ok(Posted { verdicts: vec![unheld], ..Default::default() }),
+        ),
+        row(Piece { offset: 5, ..piece }, Ok(Held { bytes: 0 })),
+        row(PutChunk::default(), Err(Code::Invalid)),
+        row(Chunks::default(), Err(Code::Invalid)),
+        row(GetChunk::default(), Err(Code::Invalid)),
+        row(DropFile::default(), Err(Code::Invalid)),
         row(DeleteAccount {}, Ok(Done {})),
     ];
-    assert_eq!(BTreeSet::from_iter(table.iter().map(|row| &row.name)), CALLS.iter().collect());
+    let with_token = CALLS.iter().filter(|&&name| name != Recognise::NAME);
+    assert_eq!(BTreeSet::from_iter(table.iter().map(|row| &row.name)), with_token.collect());
 
     for Row { name, call, expected } in table {
         let body =
@@ -90,7 +123,7 @@ async fn nobody_touches_what_is_not_theirs(backend: Backend) {
             request.headers_mut().extend(header.map(|value| (name, value.parse().unwrap())));
             assert_eq!(server.http.send(request).await.unwrap().status(), 401);
         }
-        let refusal = if name == "register" { Code::NameTaken } else { Code::UnknownToken };
+        let refusal = if name == "register" { Code::Invalid } else { Code::UnknownToken };
         let pending = if name == "register" { Code::Invalid } else { Code::NotLinked };
         for (device, expected) in
             [(&bob.with_token([7; 32]), Err(refusal)), (&phone, Err(pending)), (&eve, expected)]

@@ -36,11 +36,13 @@ async fn registration_can_be_repeated_only_with_its_token(backend: Backend) {
     assert_eq!(bob.status().await.offered, ids);
     assert_eq!(bob.roster().await.identity(1), Some(bob.party.peer().identity()));
 
-    assert_eq!(code(bob.with_token([7; 32]).call(first).await), Code::NameTaken);
+    let twin = bob.with_token([7; 32]);
+    assert_eq!(code(twin.call(twin.registration()).await), Code::NameTaken);
     let rival = world.stranger("bob/1");
     assert_eq!(code(rival.call(rival.registration()).await), Code::NameTaken);
-    assert_eq!(code(bob.call(rival.registration()).await), Code::Invalid);
-    assert_eq!(code(bob.call(world.stranger("eve/1").registration()).await), Code::Invalid);
+    for other in [rival, world.stranger("eve/1")] {
+        assert_eq!(code(bob.call(other.with_token(bob.token).registration()).await), Code::Invalid);
+    }
     assert_eq!(
         code(bob.call(Lookup { account: "eve".into(), ..Default::default() }).await),
         Code::UnknownAccount
@@ -121,7 +123,8 @@ async fn a_device_is_invisible_until_linked(backend: Backend) {
 
     phone.call(phone.join()).await.unwrap();
     phone.call(phone.join()).await.unwrap();
-    assert_eq!(code(phone.with_token([7; 32]).call(phone.join()).await), Code::DeviceTaken);
+    let twin = phone.with_token([7; 32]);
+    assert_eq!(code(twin.call(twin.join()).await), Code::DeviceTaken);
     assert_eq!(code(phone.call(Fetch { ..Default::default() }).await), Code::NotLinked);
     assert_eq!(code(alice.claim(&phone).await), Code::RosterChanged);
     assert_eq!(code(alice.call(joining(&phone)).await), Code::UnknownLinkCode);
@@ -152,7 +155,9 @@ async fn a_removed_device_loses_everything(backend: Backend) {
     bob.call(removal.clone()).await.unwrap();
     bob.call(removal).await.unwrap();
 
-    assert_eq!(world.database.rows().await, before);
+    let mut changed = world.database.rows().await;
+    changed.retain(|table| !before.contains(table));
+    assert_eq!(changed, [("removals".into(), 1), ("roster_parts".into(), 4)]);
     assert_eq!(code(phone.call(Fetch { ..Default::default() }).await), Code::UnknownToken);
     assert_eq!(code(alice.post(&phone, &[&letter(1)]).await), Code::RosterChanged);
     assert_eq!(code(phone.call(phone.join()).await), Code::DeviceTaken);
@@ -211,7 +216,7 @@ async fn deleting_an_account_leaves_only_what_it_sent(backend: Backend) {
 
     heir.call(DeleteAccount {}).await.unwrap();
     assert!(world.service.delete(&alice.address.account).await.unwrap());
-    assert_eq!(world.database.tables_in_use().await, ["secrets"]);
+    assert_eq!(world.database.tables_in_use().await, ["removals", "secrets"]);
 }
 
 async fn a_device_that_calls_too_often_waits_alone(backend: Backend) {

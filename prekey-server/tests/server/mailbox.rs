@@ -100,8 +100,8 @@ async fn a_full_mailbox_still_takes_a_small_first_envelope(backend: Backend) {
     assert_eq!((refusal.code(), refusal.retry_after), (Code::MailboxFull, 5));
     assert_eq!(carol.post(&bob, &[&one, &two, &three]).await, Ok(2));
 
-    assert_eq!(code(dave.post(&bob, &[&one]).await), Code::MailboxFull);
-    assert_eq!(dave.post(&bob, &[&letter(4_000), &letter(1)]).await, Ok(1));
+    assert_eq!(code(dave.post(&bob, &[&letter(20_500)]).await), Code::MailboxFull);
+    assert_eq!(dave.post(&bob, &[&letter(4_000), &letter(16_300)]).await, Ok(1));
     assert_eq!(alice.post(&bob, &[&two]).await, Ok(1), "it is there already");
     assert_eq!(bob.drain().await.len(), 5);
     assert_eq!(alice.post(&bob, &[&three, &one, &two]).await, Ok(2));

@@ -72,6 +72,7 @@ async fn a_conversation_survives_a_copy_to_the_other_database(backend: Backend) 
     bob.call(upload.clone()).await.unwrap();
     let claimed = alice.claim(&bob).await.unwrap();
     bob.ask("status", 5, vec![]).await;
+    alice.fill_other_tables().await;
     let (stock, page) =
         (bob.status().await, bob.call(Fetch { ..Default::default() }).await.unwrap());
     run(&source.location, &["invite"]).await.unwrap();
@@ -98,6 +99,7 @@ async fn a_conversation_survives_a_copy_to_the_other_database(backend: Backend) 
     carol.post(&bob, &[&greeting]).await.unwrap();
     assert_eq!(bob.seal(&shared[1]).await, [carol.id_of(&greeting)]);
     assert_eq!(bob.drain().await.len(), 4);
+    assert_eq!(alice.drain().await[0].body, "body");
     assert_eq!(target.numbers("SELECT bytes FROM shares").await, [0; 0]);
 }
 

@@ -289,6 +289,6 @@ async fn everything_expires(backend: Backend) {
     assert_eq!(code(senders[0].claim(&bob).await), Code::NoPrekeys);
 
     sweep_after(5 * DAY).await;
-    let kept = ["accounts", "devices", "identities", "secrets"];
+    let kept = ["accounts", "devices", "identities", "roster_parts", "secrets"];
     assert_eq!(world.database.tables_in_use().await, kept);
 }

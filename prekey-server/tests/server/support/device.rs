@@ -52,8 +52,11 @@ impl Device {
     }
 
     pub async fn ask(&self, name: &str, spent: i64, call: Vec<u8>) -> Answer {
-        let request =
-            Request { spent, call: call.into(), ..Default::default() }.encode_to_vec().into();
+        self.send(name, Request { spent, call: call.into(), ..Request::default() }).await
+    }
+
+    pub async fn send(&self, name: &str, request: Request) -> Answer {
+        let request = request.encode_to_vec().into();
         match &self.link {
             Link::Direct(service) => service.call(name, &self.token, request).await,
             Link::Http(http) => http.call(name, &self.token, request).await,
@@ -71,12 +74,19 @@ impl Device {
             account: self.address.account.to_string(),
             device: Some(kwaay_proto::Device { number: self.address.device, identity }),
             batches: vec![self.sender_batch(1).batch],
+            proof: self.party.sign_registration(&token_hash(&self.token)).into(),
             ..Register::default()
         }
     }
 
     pub async fn registered(self) -> Self {
         self.call(self.registration()).await.unwrap();
+        self
+    }
+
+    /// This device, once the server knows that it speaks protocol 2.
+    pub async fn upgraded(self) -> Self {
+        self.send("status", Request { tags: vec![0; TAG_LEN].into(), ..Request::default() }).await;
         self
     }
 
@@ -136,6 +146,14 @@ impl Device {
         Recipient { address: self.address.to_string(), fingerprint, statements: u32::MAX }
     }
 
+    /// Letters for this device.
+    pub fn parcel(&self, letters: &[&Letter]) -> Parcel {
+        Parcel {
+            recipient: Some(self.recipient()),
+            letters: letters.iter().copied().cloned().collect(),
+        }
+    }
+
     pub async fn claim(&self, of: &Self) -> Result<Prekey, Refusal> {
         self.call(Claim { recipient: Some(of.recipient()) }).await
     }
@@ -186,9 +204,28 @@ impl Device {
         }
     }
 
+    /// Leaves a row in each table that a conversation of two does not use.
+    pub async fn fill_other_tables(&self) {
+        self.call(self.statement(&self.sibling(9).await, false).await).await.unwrap();
+        let post = to_each(&[self], &Letter { body: 1, ..letter(1) });
+        self.call(Post { bodies: vec!["body".into()], ..post }).await.unwrap();
+        self.call(Piece { id: vec![1; 32].into(), offset: 0, bytes: "begun".into() })
+            .await
+            .unwrap();
+    }
+
     pub async fn seal(&self, prekey_id: &Bytes) -> Vec<LetterId> {
         self.call(Seal { prekey_id: prekey_id.clone() }).await.unwrap().waiting
     }
+}
+
+pub fn request(call: impl Message) -> Request {
+    Request { call: call.encode_to_vec().into(), ..Request::default() }
+}
+
+/// A post of one letter to each of these devices.
+pub fn to_each(devices: &[&Device], letter: &Letter) -> Post {
+    Post { parcels: devices.iter().map(|to| to.parcel(&[letter])).collect(), ..Post::default() }
 }
 
 /// A later message of a session, with `bytes` of ciphertext.

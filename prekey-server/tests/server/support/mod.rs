@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub use database::{Backend, Database};
-pub use device::{Device, Link, letter, prekey_id};
+pub use device::{Device, Link, letter, prekey_id, request, to_each};
 use kwaay_proto::{Code, Refusal};
 use kwaay_server::{Clock, Limits, Options, Service};
 pub use postgres::{Cluster, empty_database, host_of, password_of, psql};
