@@ -24,26 +24,28 @@
 //! Making keys many at a time ([`ReceiverSecret::generate_batch`]) is several times faster than
 //! one by one. The first key of each side expands a public matrix, which stays in memory (4.3 MB).
 
-mod confirm;
-mod error;
 mod kernel;
 mod matrix;
 mod packing;
 mod params;
-mod public;
-mod receiver;
-mod reconcile;
-mod secret;
-mod sender;
-mod simulate;
-mod wipe;
-mod xof;
+mod scheme;
 
-pub use confirm::{Ciphertext, SharedKey};
-pub use error::{BatchAborted, DecodeError};
 pub use kernel::Kernel;
-pub use params::{CIPHERTEXT_LEN, MAX_BATCH, PUBLIC_KEY_LEN, SECRET_KEY_LEN};
-pub use public::{ReceiverPublic, SenderPublic};
-pub use receiver::ReceiverSecret;
-pub use sender::SenderSecret;
-pub use simulate::simulate;
+pub use kwaay_split_kem::{
+    BatchAborted, CIPHERTEXT_LEN, Ciphertext, DecodeError, MAX_BATCH, SECRET_KEY_LEN, SharedKey,
+    simulate,
+};
+pub use params::PUBLIC_KEY_LEN;
+pub use scheme::FrodoKexPlus;
+
+/// A receiver's public key, A·S + D. Many senders may encapsulate to it.
+pub type ReceiverPublic = kwaay_split_kem::ReceiverPublic<FrodoKexPlus>;
+
+/// The secret behind a [`ReceiverPublic`]. It opens one batch and is wiped on drop.
+pub type ReceiverSecret = kwaay_split_kem::ReceiverSecret<FrodoKexPlus>;
+
+/// A sender's public key, Aᵀ·S + D. It travels with the one ciphertext that its secret makes.
+pub type SenderPublic = kwaay_split_kem::SenderPublic<FrodoKexPlus>;
+
+/// The secret behind a [`SenderPublic`]. It makes one ciphertext and is wiped on drop.
+pub type SenderSecret = kwaay_split_kem::SenderSecret<FrodoKexPlus>;

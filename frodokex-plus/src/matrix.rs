@@ -2,8 +2,9 @@
 
 use std::sync::OnceLock;
 
+use kwaay_split_kem::wipe::Blank;
+
 use crate::params::{N, N_BAR};
-use crate::wipe::Blank;
 
 /// A, which receiver keys need.
 pub(crate) static A: Matrix = Matrix::new(Source::A);

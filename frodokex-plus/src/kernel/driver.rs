@@ -5,13 +5,13 @@
 
 use std::panic::RefUnwindSafe;
 
+use kwaay_split_kem::wipe::Wiped;
+
 use super::expand::{self, Draw, Kept};
 use super::{Backend, KeySigns};
 use crate::matrix::{Columns, Matrix, PADDED, Row};
 use crate::packing::{self, Packed, PackedRow};
-use crate::params::{N, N_BAR, Q, Signs, Square, sign};
-use crate::reconcile::reduce;
-use crate::wipe::Wiped;
+use crate::params::{N, N_BAR, Q, Signs, Square, reduce, sign};
 
 /// One row of a product, not yet reduced.
 pub(super) type RowSums = [i32; N_BAR];

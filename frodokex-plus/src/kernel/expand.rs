@@ -6,11 +6,12 @@ use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::{Aes128Enc, Block};
 use shake::{ExtendableOutput, Shake128};
 
+use kwaay_split_kem::wipe::Blank;
+
 use super::driver::Lanes;
 use super::pages;
 use crate::matrix::{Matrix, PADDED, Row, Source};
 use crate::params::{N, Q};
-use crate::wipe::Blank;
 
 /// The AES blocks drawn for a row. A is fixed, and none of its rows needs more.
 const BLOCKS: usize = 192;

@@ -5,12 +5,13 @@
 //! go in a table. A shuffle picks from it by the inner signs, and a multiplication applies the
 //! outer one. The secret index never forms an address, so the time does not depend on it.
 
+use kwaay_split_kem::wipe::{Blank, Wiped};
+
 use super::KeySigns;
 use super::driver::{Lanes, RowSums};
 use crate::matrix::{PADDED, Row};
 use crate::packing::{self, Packed};
 use crate::params::{N, N_BAR};
-use crate::wipe::{Blank, Wiped};
 
 /// The look-up operations of one instruction set. A step handles some groups of one row.
 pub(super) trait Lookup: Lanes {

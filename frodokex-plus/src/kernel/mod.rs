@@ -17,10 +17,11 @@ mod tests;
 
 use std::fmt;
 
+use kwaay_split_kem::wipe::Wiped;
+
 use crate::matrix::Matrix;
 use crate::packing::Packed;
 use crate::params::{Signs, Square};
-use crate::wipe::Wiped;
 
 /// An implementation of the arithmetic that this CPU can run. All give the same results.
 ///

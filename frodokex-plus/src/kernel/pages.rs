@@ -1,9 +1,10 @@
 //! Memory for a matrix. Faulting in its thousand small pages takes longer than computing it.
 #![allow(unsafe_code)]
 
+use kwaay_split_kem::wipe::Blank;
+
 use crate::matrix::Row;
 use crate::params::N;
-use crate::wipe::Blank;
 
 /// n rows of zeros that are never freed.
 pub(super) fn blank_rows() -> &'static mut [Row] {

@@ -1,5 +1,6 @@
 //! Every kernel against the vectors, and against the definition on random and extreme operands.
 
+use kwaay_split_kem::wipe::Blank;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
@@ -8,7 +9,6 @@ use super::*;
 use crate::matrix::{Columns, Row, Source};
 use crate::packing;
 use crate::params::{N, N_BAR, Q, sign, transpose};
-use crate::wipe::Blank;
 use crate::{ReceiverSecret, SenderSecret};
 
 /// More than any kernel needs to choose table look-up, and odd, to leave a team short.

@@ -17,8 +17,7 @@ use super::expand::{Draw, Kept};
 use super::lookup;
 use crate::matrix::{Matrix, Row};
 use crate::packing::{self, Packed, PackedRow};
-use crate::params::{Q, Signs, Square};
-use crate::reconcile::{BOUND, RECIPROCAL};
+use crate::params::{BOUND, MODULUS, Q, Signs, Square};
 
 #[derive(Clone, Copy)]
 pub(super) struct Avx2(());
@@ -28,13 +27,13 @@ impl Avx2 {
         is_x86_feature_detected!("avx2").then_some(&Self(()))
     }
 
-    /// x mod q in each lane, as [`crate::reconcile::reduce`] computes it.
+    /// x mod q in each lane, as [`crate::params::reduce`] computes it.
     #[inline(always)]
     fn reduce(self, x: __m256i) -> __m256i {
         // SAFETY: `self` proves that the CPU has AVX2.
         unsafe {
             let x = _mm256_add_epi32(x, _mm256_set1_epi32(BOUND as i32));
-            let reciprocal = _mm256_set1_epi64x(RECIPROCAL as i64);
+            let reciprocal = _mm256_set1_epi64x(MODULUS.reciprocal() as i64);
             let even = _mm256_srli_epi64::<32>(_mm256_mul_epu32(x, reciprocal));
             let odd = _mm256_mul_epu32(_mm256_srli_epi64::<32>(x), reciprocal);
             let quotient = _mm256_srli_epi32::<10>(_mm256_blend_epi32::<0xaa>(even, odd));

@@ -3,12 +3,13 @@
 //! Two neighbours add s₀·a₀ + s₁·a₁ = s₀·(a₀ ± a₁) to a column, and the paired form of A holds both
 //! values in brackets. So A is its own look-up table: `vpshufb` picks, and `vpmaddwd` applies s₀.
 
+use kwaay_split_kem::wipe::Wiped;
+
 use super::{Avx2, word_index};
 use crate::kernel::driver::{Lanes, RowSums};
 use crate::kernel::lookup::{self, Line};
 use crate::matrix::{PADDED, Row};
 use crate::params::{N, Signs};
-use crate::wipe::Wiped;
 
 /// A step is one vector of a row: four pairs in each half.
 const STEPS: usize = N.div_ceil(16);

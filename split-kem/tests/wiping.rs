@@ -1,11 +1,12 @@
 //! Searches the whole process for spent secrets, and so shares it with no other test.
-#![cfg(target_os = "linux")]
+#![cfg(all(test, target_os = "linux"))]
 
 use std::fs::{self, File};
 use std::hint::black_box;
 use std::os::unix::fs::FileExt;
 
-use frodokex_plus::{ReceiverSecret, SenderSecret};
+use aes::cipher::{BlockCipherEncrypt, KeyInit};
+use kwaay_split_kem::{ReceiverSecret, Scheme, SenderSecret};
 use shake::{ExtendableOutput, Shake256};
 use zeroize::Zeroizing;
 
@@ -28,11 +29,25 @@ fn seeds(count: usize, side: u8) -> Zeroizing<Vec<[u8; 32]>> {
 
 /// Pieces of the seed, of S, and of the last block of D, which stays in the hash state.
 #[inline(never)]
-fn key_needles(label: &str, seed: &[u8; 32]) -> [Needle; 3] {
+fn frodokex_needles(label: &str, seed: &[u8; 32]) -> Vec<Needle> {
     let input = Zeroizing::new([b"FrodoKEX+ v1 ", label.as_bytes(), seed].concat());
     let mut stream = Zeroizing::new(vec![0; 2900]);
     Shake256::digest_xof(&*input, &mut stream);
-    [needle(seed), needle(&stream), needle(&stream[2856..])]
+    vec![needle(seed), needle(&stream), needle(&stream[2856..])]
+}
+
+/// Pieces of the seed, of the AES key, which starts its schedule, and of the stream behind s and e.
+#[inline(never)]
+fn sparrow_needles(label: &str, seed: &[u8; 32]) -> Vec<Needle> {
+    let input = Zeroizing::new([b"K-Waay Sparrow v1 ", label.as_bytes(), seed].concat());
+    let mut key = Zeroizing::new([0; 32]);
+    Shake256::digest_xof(&*input, &mut *key);
+    let stream = |block: u128| {
+        let mut blocks = [block.to_be_bytes().into(); 2];
+        aes::Aes256Enc::new((&*key).into()).encrypt_blocks(&mut blocks);
+        needle(aes::cipher::Array::slice_as_flattened(&blocks))
+    };
+    vec![needle(seed), needle(&*key), stream(2), stream(287), stream(575)]
 }
 
 fn is_in_memory(needles: &[Needle]) -> std::io::Result<bool> {
@@ -68,13 +83,19 @@ fn at_depth<T>(depth: usize, work: impl FnOnce() -> T) -> T {
 
 #[test]
 fn spent_secrets_leave_no_copy_in_the_process() {
-    let mut needles = key_needles("receiver key", &seeds(1, 0x9d)[0]).to_vec();
+    check::<frodokex_plus::FrodoKexPlus>(frodokex_needles);
+    check::<kwaay_sparrow::Sparrow>(sparrow_needles);
+}
+
+fn check<S: Scheme>(key_needles: fn(&str, &[u8; 32]) -> Vec<Needle>) {
+    let mut needles = key_needles("receiver key", &seeds(1, 0x9d)[0]);
     needles.extend(key_needles("sender key", &seeds(1, 0x6b)[0]));
     zeroize::zeroize_stack::<65536>();
 
-    let (secret, receiver) = at_depth(4, || ReceiverSecret::from_seeds(&seeds(1, 0x9d)).remove(0));
+    let (secret, receiver) =
+        at_depth(4, || ReceiverSecret::<S>::from_seeds(&seeds(1, 0x9d)).remove(0));
     let (sender_secret, sender) =
-        at_depth(3, || SenderSecret::from_seeds(&seeds(11, 0x6b)).remove(0));
+        at_depth(3, || SenderSecret::<S>::from_seeds(&seeds(11, 0x6b)).remove(0));
     let (key, ciphertext) = at_depth(2, || sender_secret.encapsulate(&receiver));
     assert!(at_depth(1, || secret.decapsulate_batch(&[(&sender, &ciphertext)])).is_ok());
     assert!(!is_in_memory(&needles).unwrap());

@@ -1,4 +1,4 @@
-use crate::params::{MAX_BATCH, Q};
+use crate::MAX_BATCH;
 
 /// Why some bytes are not a key or a ciphertext.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -13,12 +13,12 @@ pub enum DecodeError {
         found: usize,
     },
     /// A public key holds a coefficient that is not reduced.
-    #[error("the public key has a coefficient of {Q} or more")]
+    #[error("the public key has a coefficient that is not below the modulus")]
     Coefficient,
-    /// An exported secret is of the other side, or of an unknown version.
+    /// An exported secret is of the other side or another scheme, or of an unknown version.
     #[error(
         "the secret key has format {found:#04x}, not {expected:#04x}: \
-         it is of the other side or of another version"
+         it is of the other side, or of another scheme or version"
     )]
     Format {
         /// The format byte of this side and version.
@@ -40,4 +40,11 @@ pub struct BatchAborted;
 
 pub(crate) fn exactly<const LEN: usize>(bytes: &[u8]) -> Result<&[u8; LEN], DecodeError> {
     bytes.try_into().map_err(|_| DecodeError::Length { expected: LEN, found: bytes.len() })
+}
+
+pub(crate) fn check_len(bytes: &[u8], expected: usize) -> Result<(), DecodeError> {
+    match bytes.len() {
+        found if found == expected => Ok(()),
+        found => Err(DecodeError::Length { expected, found }),
+    }
 }

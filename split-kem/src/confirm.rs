@@ -5,12 +5,15 @@ use std::fmt;
 use subtle::{Choice, ConstantTimeEq};
 use zeroize::ZeroizeOnDrop;
 
-use crate::error::{DecodeError, exactly};
-use crate::params::{CIPHERTEXT_LEN, HINT_LEN, TAG_LEN};
-use crate::public::Fingerprint;
-use crate::reconcile::{Hint, RawKey};
+use crate::error::exactly;
+use crate::reconcile::{HINT_LEN, Hint, RawKey};
 use crate::wipe::Wiped;
-use crate::xof::Xof;
+use crate::{DecodeError, Fingerprint, Xof};
+
+/// The length of a ciphertext: the hint and the confirmation tag.
+pub const CIPHERTEXT_LEN: usize = HINT_LEN + TAG_LEN;
+
+const TAG_LEN: usize = 64;
 
 /// What the sender transmits beside its public key.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -80,11 +83,12 @@ impl fmt::Debug for SharedKey {
 pub(crate) type Tag = Wiped<[u8; TAG_LEN]>;
 
 pub(crate) fn confirm(
+    domain: &str,
     receiver: &Fingerprint,
     sender: &Fingerprint,
     hint: &Hint,
     raw: &RawKey,
 ) -> (Tag, SharedKey) {
-    let mut xof = Xof::new("confirm", &[receiver, sender, hint, &**raw]);
+    let mut xof = Xof::new(domain, "confirm", &[receiver, sender, hint, &**raw]);
     (xof.take(), SharedKey(xof.take()))
 }

@@ -4,17 +4,25 @@
 use std::ops::{Deref, DerefMut};
 
 /// Secret working memory, wiped on drop. It is on the heap, so moving it leaves no copy.
-pub(crate) struct Wiped<T: Wipe + ?Sized>(Box<T>);
+pub struct Wiped<T: Wipe + ?Sized>(Box<T>);
 
 impl<T: Blank> Wiped<T> {
-    pub(crate) fn blank() -> Self {
+    /// All zeros.
+    pub fn blank() -> Self {
         Self(Box::new(T::BLANK))
+    }
+
+    /// Copies `value`, which the caller should wipe.
+    pub fn copy_of(value: &T) -> Self {
+        let mut copy = Self::blank();
+        *copy = *value;
+        copy
     }
 }
 
-#[cfg(target_arch = "x86_64")]
 impl<T: Blank> Wiped<[T]> {
-    pub(crate) fn blanks(len: usize) -> Self {
+    /// So many values of all zeros.
+    pub fn blanks(len: usize) -> Self {
         Self(vec![T::BLANK; len].into())
     }
 }
@@ -53,7 +61,8 @@ pub(crate) fn scrubbed<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// A type that has a value of all zeros.
-pub(crate) trait Blank: Copy {
+pub trait Blank: Copy {
+    /// That value.
     const BLANK: Self;
 }
 
@@ -64,13 +73,15 @@ macro_rules! blank_integers {
         }
     )*};
 }
-blank_integers!(u8, i16, i32);
+blank_integers!(u8, i16, i32, u32);
 
 impl<T: Blank, const LEN: usize> Blank for [T; LEN] {
     const BLANK: Self = [T::BLANK; LEN];
 }
 
-pub(crate) trait Wipe {
+/// What [`Wiped`] can hold.
+pub trait Wipe {
+    /// Sets it to all zeros.
     fn wipe(&mut self);
 }
 
