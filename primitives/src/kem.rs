@@ -1,10 +1,12 @@
-//! Key encapsulation from liboqs. It draws its coins from the operating system.
+//! Key encapsulation from liboqs, which draws its coins from the operating system. AWS-LC derives
+//! ML-KEM's keys and decapsulates.
 
 use std::fmt;
 use std::sync::LazyLock;
 
 use oqs_sys::kem::{self as ffi, OQS_KEM, OQS_STATUS::OQS_SUCCESS};
 
+use crate::aws_lc::MlKem;
 use crate::error::check_len;
 use crate::{Error, Secret, SecretBytes, libraries};
 
@@ -85,26 +87,30 @@ impl Kem {
 
     /// Makes a key pair.
     pub fn generate(self) -> (SecretKey, PublicKey) {
-        // SAFETY: `keypair` passes buffers of the descriptor's lengths.
-        let fill = |public, secret| unsafe { ffi::OQS_KEM_keypair(self.oqs, public, secret) };
-        self.keypair(fill).expect("key generation has no input to refuse")
+        if self.ml_kem().is_some() {
+            let mut seed = Secret::zero();
+            // SAFETY: the buffer comes with its length.
+            unsafe { oqs_sys::rand::OQS_randombytes(seed.expose_mut().as_mut_ptr(), SEED_LEN) };
+            return self.from_seed(&seed).expect("ML-KEM takes a seed");
+        }
+        self.keypair(|public, secret| {
+            // SAFETY: `keypair` passes buffers of the descriptor's lengths.
+            let status =
+                unsafe { ffi::OQS_KEM_keypair(self.oqs, public.as_mut_ptr(), secret.as_mut_ptr()) };
+            assert_eq!(status, OQS_SUCCESS, "key generation has no input to refuse");
+        })
     }
 
     /// Derives a key pair from `seed`. `None` for any KEM but ML-KEM.
     pub fn from_seed(self, seed: &Secret<SEED_LEN>) -> Option<(SecretKey, PublicKey)> {
-        if self.oqs.length_keypair_seed != SEED_LEN {
-            return None;
-        }
-        // SAFETY: the seed and the buffers from `keypair` have the descriptor's lengths.
-        self.keypair(|public, secret| unsafe {
-            ffi::OQS_KEM_keypair_derand(self.oqs, public, secret, seed.expose().as_ptr())
-        })
+        let ml_kem = self.ml_kem()?;
+        Some(self.keypair(|public, secret| ml_kem.derive(seed, public, secret)))
     }
 
     /// Reads a public key, with the modulus check of FIPS 203, section 7.2.
     pub fn public_key(self, bytes: &[u8]) -> Result<PublicKey, Error> {
         check_len("the KEM public key", bytes, self.public_key_len())?;
-        if self.name.starts_with("ML-KEM") && !is_reduced(&bytes[..bytes.len() - 32]) {
+        if self.ml_kem().is_some() && !is_reduced(&bytes[..bytes.len() - 32]) {
             return Err(Error::InvalidKey("the KEM public key"));
         }
         Ok(PublicKey { kem: self, bytes: bytes.into() })
@@ -116,14 +122,15 @@ impl Kem {
         Ok(SecretKey { kem: self, bytes: SecretBytes::copy_of_slice(bytes) })
     }
 
-    fn keypair(
-        self,
-        fill: impl FnOnce(*mut u8, *mut u8) -> ffi::OQS_STATUS,
-    ) -> Option<(SecretKey, PublicKey)> {
+    fn ml_kem(self) -> Option<MlKem> {
+        MlKem::named(self.name)
+    }
+
+    fn keypair(self, fill: impl FnOnce(&mut [u8], &mut [u8])) -> (SecretKey, PublicKey) {
         let mut public = PublicKey { kem: self, bytes: vec![0; self.public_key_len()].into() };
         let mut secret = SecretKey { kem: self, bytes: SecretBytes::zeros(self.secret_key_len()) };
-        let status = fill(public.bytes.as_mut_ptr(), secret.bytes.expose_mut().as_mut_ptr());
-        (status == OQS_SUCCESS).then_some((secret, public))
+        fill(&mut public.bytes, secret.bytes.expose_mut());
+        (secret, public)
     }
 }
 
@@ -188,12 +195,16 @@ impl SecretKey {
         let oqs = self.kem.oqs;
         check_len("the KEM ciphertext", ciphertext, oqs.length_ciphertext)?;
         let mut shared = SecretBytes::zeros(oqs.length_shared_secret);
-        let (to_shared, secret) = (shared.expose_mut().as_mut_ptr(), self.bytes.expose().as_ptr());
-        // SAFETY: all three buffers have the descriptor's lengths.
-        match unsafe { ffi::OQS_KEM_decaps(oqs, to_shared, ciphertext.as_ptr(), secret) } {
-            OQS_SUCCESS => Ok(shared),
-            _ => Err(Error::BadCiphertext),
-        }
+        let (output, key) = (shared.expose_mut(), self.bytes.expose());
+        let opened = match self.kem.ml_kem() {
+            Some(ml_kem) => ml_kem.decapsulate(key, ciphertext, output),
+            // SAFETY: all three buffers have the descriptor's lengths.
+            None => unsafe {
+                ffi::OQS_KEM_decaps(oqs, output.as_mut_ptr(), ciphertext.as_ptr(), key.as_ptr())
+                    == OQS_SUCCESS
+            },
+        };
+        if opened { Ok(shared) } else { Err(Error::BadCiphertext) }
     }
 }
 

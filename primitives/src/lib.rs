@@ -23,10 +23,10 @@ pub mod passphrase;
 pub mod signature;
 pub mod x25519;
 
+mod aws_lc;
 mod error;
 mod hash;
 mod libraries;
-mod ml_dsa;
 mod secret;
 
 pub use error::Error;

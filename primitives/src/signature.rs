@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 
 use oqs_sys::sig::{self as ffi, OQS_SIG, OQS_STATUS::OQS_SUCCESS};
 
+use crate::aws_lc::MlDsa;
 use crate::error::check_len;
-use crate::{Error, SecretBytes, libraries, ml_dsa};
+use crate::{Error, SecretBytes, libraries};
 
 /// One of liboqs's signature schemes whose signatures have a fixed length.
 #[derive(Clone, Copy)]
@@ -191,8 +192,8 @@ impl VerifyingKey {
     /// take a Falcon signature without its padding: a second encoding of the same signature.
     pub fn verify(&self, message: &[u8], signature: &[u8]) -> Result<(), Error> {
         check_len("the signature", signature, self.scheme.signature_len())?;
-        let valid = match ml_dsa::nid(self.scheme.name) {
-            Some(nid) => ml_dsa::verify(nid, &self.bytes, message, signature),
+        let valid = match MlDsa::named(self.scheme.name) {
+            Some(ml_dsa) => ml_dsa.verify(&self.bytes, message, signature),
             None => self.verify_by_liboqs(message, signature),
         };
         if valid { Ok(()) } else { Err(Error::BadSignature) }
