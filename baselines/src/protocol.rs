@@ -41,10 +41,11 @@ pub struct Offers {
 
 impl Protocol {
     /// Every protocol, K-Waay's suites first.
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self { name: "kwaay-hybrid", family: Family::KWaay(Suite::Hybrid) },
         Self { name: "kwaay-pq512", family: Family::KWaay(Suite::Pq512) },
         Self { name: "kwaay-pq512-falcon", family: Family::KWaay(Suite::Pq512Falcon) },
+        Self { name: "kwaay-compact", family: Family::KWaay(Suite::Compact) },
         Self { name: "x3dh", family: Family::X3dh },
         Self { name: "pqxdh", family: Family::Pqxdh },
         Self { name: "kem-sig", family: Family::KemSig(MlDsa) },

@@ -23,8 +23,9 @@ pub struct Transcript {
 
 impl Transcript {
     pub fn all() -> &'static [Self] {
-        static ALL: LazyLock<[Transcript; 3]> = LazyLock::new(|| Suite::ALL.map(Transcript::load));
-        &*ALL
+        static ALL: LazyLock<Vec<Transcript>> =
+            LazyLock::new(|| Suite::ALL.map(Transcript::load).into());
+        &ALL
     }
 
     pub fn pick(suite: u8) -> &'static Self {
@@ -45,7 +46,7 @@ impl Transcript {
     }
 
     fn load(suite: Suite) -> Self {
-        let part = fixtures(suite.name());
+        let part = Fixtures::first_transcript(suite);
         let names = part.folder().read_dir().unwrap();
         let names = names.map(|entry| entry.unwrap().file_name().into_string().unwrap());
         let files = names.map(|name| (name.clone(), part.read(&name))).collect();

@@ -155,7 +155,7 @@ impl Export {
     }
 }
 
-/// The bytes of a key that only the hybrid suite has.
+/// The bytes of a key that only the suites with classical keys have.
 pub(crate) fn or_empty<const N: usize>(key: Option<&[u8; N]>) -> &[u8] {
     key.map_or(&[], |key| key)
 }

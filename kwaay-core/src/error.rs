@@ -29,7 +29,7 @@ pub enum DecodeError {
     Key(#[from] kwaay_primitives::Error),
     /// A split-KEM key or ciphertext is malformed.
     #[error("bad split-KEM data: {0}")]
-    SplitKem(#[from] frodokex_plus::DecodeError),
+    SplitKem(#[from] kwaay_split_kem::DecodeError),
 }
 
 /// A prekey or handshake failed a public check. No secret was touched.

@@ -86,7 +86,7 @@ impl Identity {
         self.0.x25519.as_ref()
     }
 
-    /// Whether `signature` is this identity's. In the hybrid suite both halves must be.
+    /// Whether `signature` is this identity's. Where it has two halves, both must be.
     pub(crate) fn signed(&self, purpose: &str, fields: &[&[u8]], signature: &[u8]) -> bool {
         let suite = self.suite();
         if signature.len() != suite.signature_len() {

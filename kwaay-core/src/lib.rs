@@ -44,6 +44,7 @@ mod party;
 mod prekey;
 mod ratchet;
 mod seeded_kem;
+mod split_kem;
 mod suite;
 mod threads;
 mod time;
@@ -53,9 +54,10 @@ pub use account::{
     SafetyNumber, Verdict,
 };
 pub use error::{DecodeError, VerifyError};
-pub use frodokex_plus::{Kernel, MAX_BATCH};
+pub use frodokex_plus::Kernel;
 pub use handshake::{Batch, BatchError, CheckedHandshake, Handshake, SessionKey, Simulation};
 pub use identity::{Fingerprint, Identity, Peer};
+pub use kwaay_split_kem::MAX_BATCH;
 pub use party::Party;
 pub use prekey::{
     MAX_PREKEY_LIFE, MAX_PREKEYS, MIN_PREKEY_LIFE, PrekeyBatch, PrekeyId, PrekeyKind, PrekeyUse,

@@ -1,8 +1,8 @@
-use frodokex_plus::SharedKey;
 use kwaay_primitives::{Digest, Secret, SecretBytes};
 
 use super::message::Ciphertexts;
-use crate::Peer;
+use crate::split_kem::SharedKey;
+use crate::{Peer, Time};
 
 /// What a handshake gives each side. Use it as it is, or start a [`Session`](crate::Session).
 ///
@@ -13,6 +13,8 @@ pub struct SessionKey {
     pub(crate) key: Secret<32>,
     pub(crate) sid: Digest,
     pub(crate) is_sender: bool,
+    /// When this side verified the other's prekey, just before the key was made.
+    pub(crate) at: Time,
     peer: Peer,
 }
 
@@ -42,14 +44,14 @@ pub(super) struct Secrets {
     pub to_identity: SecretBytes,
     pub to_prekey: SecretBytes,
     pub split: SharedKey,
-    /// Deviation: the hybrid suite adds X3DH's three secrets. They pair the sender's identity with
-    /// the receiver's prekey, the sender's prekey with the receiver's identity, and both prekeys.
+    /// Deviation: suites with classical keys add X3DH's three secrets. They pair the sender's identity
+    /// with the receiver's prekey, the sender's prekey with the receiver's identity, and both prekeys.
     pub x25519: Option<[Secret<32>; 3]>,
 }
 
 impl Transcript<'_> {
     /// `k ← KDF(Kℓ, Kk, Ks, sid)`, for the sender or the receiver.
-    pub fn key(&self, secrets: &Secrets, is_sender: bool) -> SessionKey {
+    pub fn key(&self, secrets: &Secrets, is_sender: bool, at: Time) -> SessionKey {
         let domain = self.receiver.identity().suite().domain();
         let sid = domain.digest(
             "sid",
@@ -72,6 +74,6 @@ impl Transcript<'_> {
         ];
         inputs.extend(secrets.x25519.iter().flatten().map(|secret| &secret.expose()[..]));
         let peer = if is_sender { self.receiver } else { self.sender }.clone();
-        SessionKey { key: domain.kdf("handshake key", &sid, &inputs), sid, is_sender, peer }
+        SessionKey { key: domain.kdf("handshake key", &sid, &inputs), sid, is_sender, at, peer }
     }
 }

@@ -1,9 +1,9 @@
 use bytes::Bytes;
-use frodokex_plus::CIPHERTEXT_LEN;
 use kwaay_proto as proto;
 use prost::Message;
 
 use crate::codec::{Reader, unframe, unframe_shared};
+use crate::split_kem::{CIPHERTEXT_LEN, Ciphertext};
 use crate::{
     DecodeError, Identity, Peer, PrekeyId, SignedSenderPrekey, Time, VerifiedSenderPrekey,
     VerifyError,
@@ -27,7 +27,7 @@ pub struct Handshake {
 pub(super) struct Ciphertexts {
     pub to_identity: Vec<u8>,
     pub to_prekey: Vec<u8>,
-    pub split: frodokex_plus::Ciphertext,
+    pub split: Ciphertext,
 }
 
 impl Ciphertexts {
@@ -57,7 +57,7 @@ impl Handshake {
         let ciphertexts = Ciphertexts {
             to_identity: reader.take(kem_len)?.into(),
             to_prekey: reader.take(kem_len)?.into(),
-            split: frodokex_plus::Ciphertext::from_bytes(reader.take(CIPHERTEXT_LEN)?)?,
+            split: Ciphertext::from_bytes(reader.take(CIPHERTEXT_LEN)?)?,
         };
         Ok(Self {
             ciphertexts: reader.finish(ciphertexts)?,
@@ -73,7 +73,7 @@ impl Handshake {
         framed.receiver_prekey_id[..].try_into().ok()
     }
 
-    /// Encodes it: about 30 KB.
+    /// Encodes it: about 30 KB, or 10 KB in the compact suite.
     pub fn to_bytes(&self) -> Vec<u8> {
         let framed = proto::Handshake {
             identity: self.identity.as_bytes().to_vec().into(),

@@ -124,15 +124,9 @@ impl Party {
         if secret.suite != self.suite() || !entries.iter().all(fits) {
             return Err(BatchError::WrongPrekey);
         }
-        let split_entries: Vec<_> = entries
-            .iter()
-            .map(|entry| (&entry.sender_prekey.keys.split, &entry.ciphertexts.split))
-            .collect();
-        let split_keys = if self.threads.share(entries.len()) {
-            secret.split.par_decapsulate_batch(&split_entries)
-        } else {
-            secret.split.decapsulate_batch(&split_entries)
-        };
+        let splits =
+            entries.iter().map(|entry| (&entry.sender_prekey.keys.split, &entry.ciphertexts.split));
+        let split_keys = secret.split.decapsulate_batch(splits, self.threads.share(entries.len()));
         // Public from here: the verdict on the whole batch, which the paper's proof allows.
         let split_keys = split_keys.map_err(|_| BatchError::Aborted)?;
 
@@ -151,11 +145,11 @@ impl Party {
                 receiver_prekey: secret.digest,
                 ciphertexts,
             };
-            transcript.key(&secrets, false)
+            transcript.key(&secrets, false, sender_prekey.at)
         }))
     }
 
-    /// The hybrid suite's three secrets, from the receiver's side. All are of this party's suite.
+    /// The three X25519 secrets, from the receiver's side. All are of this party's suite.
     pub(super) fn receiver_x25519(
         &self,
         own: Option<&x25519::SecretKey>,

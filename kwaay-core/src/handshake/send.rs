@@ -1,4 +1,3 @@
-use frodokex_plus::SharedKey;
 use kwaay_primitives::{Secret, x25519};
 use rand_core::CryptoRng;
 
@@ -6,6 +5,7 @@ use super::key::{Secrets, Transcript};
 use super::message::Ciphertexts;
 use super::{Handshake, SessionKey};
 use crate::seeded_kem::encapsulate;
+use crate::split_kem::{Ciphertext, SharedKey};
 use crate::{
     Party, Peer, PrekeyUse, ReceiverPrekeySecret, SenderPrekeySecret, SignedPrekey,
     SignedSenderPrekey, Time, VerifiedPrekey, VerifiedSenderPrekey, VerifyError,
@@ -46,7 +46,13 @@ impl Party {
         secret.prekey.header.is_owned_by(self.peer())?;
         let x25519 = self.sender_x25519(secret.x25519.as_ref(), prekey);
         let split = secret.split.encapsulate(&prekey.keys.split);
-        Ok(complete((self.peer(), secret.prekey), (prekey.owner(), prekey), split, x25519))
+        Ok(complete(
+            (self.peer(), secret.prekey),
+            (prekey.owner(), prekey),
+            split,
+            x25519,
+            prekey.at,
+        ))
     }
 
     /// Deniability, made runnable: from any published sender prekey, makes a fresh prekey of this
@@ -63,16 +69,15 @@ impl Party {
         rng: &mut impl CryptoRng,
     ) -> Result<Simulation, VerifyError> {
         self.suite().expect(sender.header.suite)?;
-        let (secret, public, ciphertext, shared) = frodokex_plus::simulate(&sender.keys.split, rng);
-        let (secret, prekey) = self.receiver_prekey_around((secret, public), usage, now, rng);
+        let (pair, split) = sender.keys.split.simulate(rng);
+        let (secret, prekey) = self.receiver_prekey_around(pair, usage, now, rng);
         let x25519 = self.receiver_x25519(secret.x25519.as_ref(), sender);
         let sender = (sender.owner(), sender.prekey.clone());
-        let (key, handshake) =
-            complete(sender, (self.peer(), &prekey), (shared, ciphertext), x25519);
+        let (key, handshake) = complete(sender, (self.peer(), &prekey), split, x25519, now);
         Ok(Simulation { secret, prekey, handshake, key })
     }
 
-    /// The hybrid suite's three secrets, from the sender's side. All are of this party's suite.
+    /// The three X25519 secrets, from the sender's side. All are of this party's suite.
     fn sender_x25519(
         &self,
         own: Option<&x25519::SecretKey>,
@@ -91,8 +96,9 @@ impl Party {
 fn complete(
     (sender, sender_prekey): (&Peer, SignedSenderPrekey),
     (receiver, prekey): (&Peer, &SignedPrekey),
-    (split, split_ciphertext): (SharedKey, frodokex_plus::Ciphertext),
+    (split, split_ciphertext): (SharedKey, Ciphertext),
     x25519: Option<[Secret<32>; 3]>,
+    at: Time,
 ) -> (SessionKey, Handshake) {
     let (to_identity, identity_ciphertext) = encapsulate(receiver.identity().kem());
     let (to_prekey, prekey_ciphertext) = encapsulate(&prekey.keys.kem);
@@ -108,7 +114,7 @@ fn complete(
         receiver_prekey: prekey.digest(),
         ciphertexts: &ciphertexts,
     };
-    let key = transcript.key(&Secrets { to_identity, to_prekey, split, x25519 }, true);
+    let key = transcript.key(&Secrets { to_identity, to_prekey, split, x25519 }, true, at);
     let identity = sender.identity().clone();
     (key, Handshake { identity, sender_prekey, prekey_id: *prekey.id(), ciphertexts })
 }

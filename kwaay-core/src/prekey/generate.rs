@@ -1,5 +1,5 @@
-use frodokex_plus::{ReceiverPublic, ReceiverSecret, SenderSecret};
 use kwaay_primitives::{Secret, x25519};
+use kwaay_split_kem::Role;
 use rand_core::CryptoRng;
 use zeroize::Zeroizing;
 
@@ -8,6 +8,7 @@ use super::{
     SenderKeys, SenderPrekeySecret, SignedPrekey,
 };
 use crate::seeded_kem::SeededKem;
+use crate::split_kem::{self, ReceiverPublic, ReceiverSecret};
 use crate::{Party, Time};
 
 impl Party {
@@ -18,7 +19,7 @@ impl Party {
         now: Time,
         rng: &mut impl CryptoRng,
     ) -> (ReceiverPrekeySecret, SignedPrekey) {
-        let split = ReceiverSecret::generate(rng);
+        let split = self.split_key_pairs(1, rng).remove(0);
         self.receiver_prekey_around(split, usage, now, rng)
     }
 
@@ -35,7 +36,7 @@ impl Party {
         now: Time,
         rng: &mut impl CryptoRng,
     ) -> (Vec<ReceiverPrekeySecret>, PrekeyBatch) {
-        let splits = self.threads.map_runs(&seeds(count, rng), ReceiverSecret::from_seeds);
+        let splits = self.split_key_pairs(count, rng);
         let (prekeys, batch) = self.receiver_prekeys_around(splits, usage, now, rng);
         (prekeys.into_iter().map(|(secret, _)| secret).collect(), batch)
     }
@@ -57,7 +58,7 @@ impl Party {
         now: Time,
         rng: &mut impl CryptoRng,
     ) -> (Vec<SenderPrekeySecret>, PrekeyBatch) {
-        let splits = self.threads.map_runs(&seeds(count, rng), SenderSecret::from_seeds);
+        let splits = self.split_key_pairs(count, rng);
         let drawn = splits.into_iter().map(|split| (split, self.draw_x25519(rng))).collect();
         let made = self.threads.map(drawn, |((secret, split), x25519)| {
             let keys = SenderKeys { split, x25519: x25519.as_ref().map(|key| key.public_key()) };
@@ -108,12 +109,16 @@ impl Party {
     fn draw_x25519(&self, rng: &mut impl CryptoRng) -> Option<x25519::SecretKey> {
         self.suite().classical(|| x25519::SecretKey::generate(rng))
     }
-}
 
-/// Independent seeds, so that a spent prekey cannot be derived from its neighbours.
-fn seeds(count: usize, rng: &mut impl CryptoRng) -> Zeroizing<Vec<[u8; 32]>> {
-    assert!((1..=MAX_PREKEYS).contains(&count), "a batch has 1 to {MAX_PREKEYS} prekeys");
-    let mut seeds = Zeroizing::new(vec![[0; 32]; count]);
-    rng.fill_bytes(seeds.as_flattened_mut());
-    seeds
+    /// Their seeds are independent, so that a spent prekey cannot be derived from its neighbours.
+    fn split_key_pairs<R: Role>(
+        &self,
+        count: usize,
+        rng: &mut impl CryptoRng,
+    ) -> Vec<(split_kem::Secret<R>, split_kem::Public<R>)> {
+        assert!((1..=MAX_PREKEYS).contains(&count), "a batch has 1 to {MAX_PREKEYS} prekeys");
+        let mut seeds = Zeroizing::new(vec![[0; 32]; count]);
+        rng.fill_bytes(seeds.as_flattened_mut());
+        self.threads.map_runs(&seeds, |seeds| self.suite().split_kem().key_pairs(seeds))
+    }
 }

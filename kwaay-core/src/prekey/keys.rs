@@ -1,9 +1,9 @@
 use bytes::Bytes;
-use frodokex_plus::{PUBLIC_KEY_LEN, ReceiverPublic, SenderPublic};
 use kwaay_primitives::{Digest, kem, x25519};
 
 use super::PrekeyKind;
 use crate::codec::{Reader, or_empty};
+use crate::split_kem::{ReceiverPublic, SenderPublic};
 use crate::{DecodeError, Suite};
 
 /// The digest of a prekey's public keys. The Merkle leaf is a hash of it, so a path reveals no
@@ -36,7 +36,7 @@ pub trait Keys: Sized {
     /// The split-KEM key, the KEM key and the X25519 key; empty where there is none.
     fn parts(&self) -> [&[u8]; 3];
 
-    /// The split-KEM key's own digest, which saves hashing its 21 KB again.
+    /// The split-KEM key's own digest, which saves hashing it again.
     fn split_fingerprint(&self) -> &Digest;
 
     /// The prekey's id.
@@ -53,7 +53,7 @@ impl Keys for ReceiverKeys {
 
     fn decode(suite: Suite, bytes: &Bytes) -> Result<Self, DecodeError> {
         let mut reader = Reader::new("receiver prekey", bytes);
-        let split = ReceiverPublic::from_shared(bytes.slice_ref(reader.take(PUBLIC_KEY_LEN)?))?;
+        let split = suite.split_kem().read_public(&mut reader, bytes)?;
         let kem = suite.kem().public_key(reader.take(suite.kem().public_key_len())?)?;
         let x25519 = suite.read_classical(|| reader.x25519_public())?;
         reader.finish(Self { split, kem, x25519 })
@@ -75,7 +75,7 @@ impl Keys for SenderKeys {
 
     fn decode(suite: Suite, bytes: &Bytes) -> Result<Self, DecodeError> {
         let mut reader = Reader::new("sender prekey", bytes);
-        let split = SenderPublic::from_shared(bytes.slice_ref(reader.take(PUBLIC_KEY_LEN)?))?;
+        let split = suite.split_kem().read_public(&mut reader, bytes)?;
         let x25519 = suite.read_classical(|| reader.x25519_public())?;
         reader.finish(Self { split, x25519 })
     }

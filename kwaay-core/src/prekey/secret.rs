@@ -1,10 +1,10 @@
-use frodokex_plus::{ReceiverSecret, SECRET_KEY_LEN, SenderSecret};
 use kwaay_primitives::{Digest, x25519};
 use zeroize::Zeroizing;
 
 use super::{MIN_PREKEY_LIFE, PrekeyId, SignedSenderPrekey};
 use crate::codec::{Export, Reader, or_empty};
 use crate::seeded_kem::SeededKem;
+use crate::split_kem::{ReceiverSecret, SenderSecret};
 use crate::{DecodeError, Fingerprint, Suite, Time, layout};
 
 /// The secret behind a receiver's prekey. It opens one batch.
@@ -47,7 +47,7 @@ impl ReceiverPrekeySecret {
             owner: *reader.array()?,
             id: *reader.array()?,
             digest: *reader.array()?,
-            split: ReceiverSecret::import(reader.take(SECRET_KEY_LEN)?)?,
+            split: suite.split_kem().read_secret(&mut reader)?,
             kem: SeededKem::new(suite, reader.secret()?),
             x25519: suite.read_classical(|| reader.x25519_secret())?,
         };
@@ -90,7 +90,7 @@ impl SenderPrekeySecret {
     pub fn import(bytes: &[u8]) -> Result<Self, DecodeError> {
         let mut reader = Reader::versioned(layout::SENDER_SECRET, bytes)?;
         let suite = reader.suite()?;
-        let split = SenderSecret::import(reader.take(SECRET_KEY_LEN)?)?;
+        let split = suite.split_kem().read_secret(&mut reader)?;
         let x25519 = suite.read_classical(|| reader.x25519_secret())?;
         let prekey = SignedSenderPrekey::from_bytes(reader.field()?)?;
         if prekey.header.suite != suite || prekey.keys.split.fingerprint() != split.fingerprint() {

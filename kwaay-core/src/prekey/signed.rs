@@ -84,7 +84,7 @@ impl<K: Keys> Signed<K> {
         let index = self.index as usize;
         let root = merkle::root_from_path(&self.id, index, self.header.count, &self.path);
         self.header.verify(&root.ok_or(VerifyError::BadSignature)?, owner, now)?;
-        Ok(Verified { prekey: self, owner: owner.clone() })
+        Ok(Verified { prekey: self, owner: owner.clone(), at: now })
     }
 
     /// All of it, as it enters the session id.
@@ -113,6 +113,8 @@ impl Header {
 pub struct Verified<K> {
     pub(crate) prekey: Signed<K>,
     pub(crate) owner: Peer,
+    /// When it was verified.
+    pub(crate) at: Time,
 }
 
 impl<K> Verified<K> {

@@ -13,7 +13,8 @@ use crate::{DAY, DecodeError, SessionKey, Suite, Time};
 pub const MAX_PLAINTEXT: usize = kwaay_proto::MAX_BODY + 1024;
 
 /// A turn makes an ML-KEM offer after this many messages, sent or received, or this many seconds
-/// since the last. That heals a leak of the state against a passive quantum attacker.
+/// since the last. That heals a leak of the state against a passive quantum attacker. The handshake
+/// counts as the first offer, since it has just mixed in a fresh ML-KEM secret.
 const OFFER_MESSAGES: u32 = 50;
 const OFFER_AGE: i64 = 7 * DAY;
 
@@ -34,6 +35,7 @@ pub struct Session {
     pub(super) previous: u32,
     pub(super) skipped: Skipped,
     pub(super) messages_since_offer: u32,
+    /// `None` only in a stored session of version 1 that has not had a turn.
     pub(super) last_offer: Option<Time>,
 }
 
@@ -113,7 +115,7 @@ impl Session {
             previous: 0,
             skipped: Skipped::default(),
             messages_since_offer: 0,
-            last_offer: None,
+            last_offer: Some(key.at),
         }
     }
 

@@ -15,7 +15,7 @@ struct Format {
 
 /// The formats without protobuf framing, which have one encoding.
 fn fixed(world: &mut World) -> Vec<Format> {
-    let (mut alice, mut bob) = world.sessions();
+    let (mut alice, mut bob) = world.offering_sessions();
     alice.say();
     alice.tell(&mut bob);
     bob.say();
@@ -153,7 +153,7 @@ fn random_input_is_refused() {
     let mut world = World::new(Suite::Hybrid);
     let (formats, bob) = (every_format(&mut world), world.sessions().1.session.export());
     let account = "bob".parse().unwrap();
-    proptest!(seeded(300), |(suite in 1..4u8, noise in prop::collection::vec(any::<u8>(), 0..150))| {
+    proptest!(seeded(300), |(suite in 1..5u8, noise in prop::collection::vec(any::<u8>(), 0..150))| {
         for bytes in [noise.clone(), [&[1, suite], &noise[..]].concat()] {
             for Format { name, recode, .. } in &formats {
                 prop_assert!(recode(&bytes).is_err(), "{name}");

@@ -173,3 +173,32 @@ fn a_receiver_alone_makes_a_conversation_that_it_accepts() {
         assert_eq!(bytes.len(), world.send().1.to_bytes().len());
     }
 }
+
+#[test]
+fn a_compact_first_message_is_a_third_of_a_hybrid_one() {
+    let sizes = [Suite::Hybrid, Suite::Compact].map(|suite| {
+        let mut world = World::new(suite);
+        let (key, handshake) = world.send();
+        let message = Session::new(key).encrypt(&[0; 100], NOW, &mut world.rng).unwrap();
+        (handshake.to_bytes().len(), message.len())
+    });
+    assert_eq!(sizes, [(29_272, 190), (10_082, 190)]);
+}
+
+/// The handshake's framing lets a sender pair any identity with any prekey.
+#[test]
+fn a_prekey_of_another_split_kem_never_reaches_a_secret() {
+    let (mut hybrid, mut compact) = (World::new(Suite::Hybrid), World::new(Suite::Compact));
+    let foreign = hybrid.sender_secret().prekey().to_proto();
+    let bytes = edited(&compact.send().1, |framed| framed.sender_prekey = Some(foreign));
+    let mismatch = VerifyError::SuiteMismatch { ours: Suite::Compact, theirs: Suite::Hybrid };
+    assert_eq!(compact.check(&bytes, "alice").unwrap_err(), mismatch);
+
+    let id = compact.prekey.id().to_vec().into();
+    let bytes = edited(&hybrid.send().1, |framed| framed.receiver_prekey_id = id);
+    let checked = Handshake::from_bytes(&bytes).unwrap().verify(b"alice", NOW).unwrap();
+    assert_eq!(
+        compact.bob.receive(compact.secret(), checked).unwrap_err(),
+        BatchError::WrongPrekey
+    );
+}

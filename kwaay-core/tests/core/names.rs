@@ -42,12 +42,18 @@ fn an_address_is_a_name_and_a_number() {
 
 #[test]
 fn suites_go_by_name() {
-    assert_eq!(Suite::ALL.map(|suite| suite.to_string()), ["hybrid", "pq512", "pq512-falcon"]);
+    assert_eq!(
+        Suite::ALL.map(|suite| suite.to_string()),
+        ["hybrid", "pq512", "pq512-falcon", "compact"]
+    );
     assert_eq!(Suite::default(), Suite::Hybrid);
     for suite in Suite::ALL {
         assert_eq!(format!(" {}\n", suite.name().to_uppercase()).parse(), Ok(suite));
     }
-    assert!("kyber".parse::<Suite>().unwrap_err().to_string().contains("\"kyber\""));
+    assert_eq!(
+        "kyber".parse::<Suite>().unwrap_err().to_string(),
+        "there is no suite \"kyber\"; choose hybrid, pq512, pq512-falcon or compact (experimental)"
+    );
 }
 
 #[test]

@@ -107,7 +107,7 @@ fn a_message_names_its_session() {
 #[test]
 fn a_changed_or_cut_message_fails_and_changes_nothing() {
     for mut world in World::all() {
-        let (mut sender, mut receiver) = world.sessions();
+        let (mut sender, mut receiver) = world.offering_sessions();
         for _turn in 0..4 {
             let messages = say_many(&mut sender, 3);
             // A new turn, a later message of it, and a skipped one.
@@ -127,7 +127,7 @@ fn a_changed_or_cut_message_fails_and_changes_nothing() {
 #[test]
 fn a_malformed_header_is_named_as_such() {
     for mut world in World::all() {
-        let (mut alice, mut bob) = world.sessions();
+        let (mut alice, mut bob) = world.offering_sessions();
         let message = alice.try_say(b"").unwrap();
         let mut with = |at: usize, new: &[u8]| {
             bob.refusal(&[&message[..at], new, &message[at + new.len()..]].concat())

@@ -48,7 +48,8 @@ fn assert_hides(value: &impl std::fmt::Debug, secret: &[u8]) {
 #[test]
 fn debug_output_holds_no_secret() {
     for mut world in World::all() {
-        let x25519_len = if world.suite() == Suite::Hybrid { 32 } else { 0 };
+        let x25519_len =
+            if matches!(world.suite(), Suite::Hybrid | Suite::Compact) { 32 } else { 0 };
         let party = world.bob.export();
         let identity_end = 2 + 4 + 3 + 4 + world.bob.peer().identity().as_bytes().len();
         // An ML-DSA signing key starts with the public seed.
@@ -64,7 +65,7 @@ fn debug_output_holds_no_secret() {
         let (key, _) = world.send();
         assert_hides(&key, key.expose());
 
-        let (mut alice, mut bob) = world.sessions();
+        let (mut alice, mut bob) = world.offering_sessions();
         alice.say();
         alice.tell(&mut bob);
         bob.say();

@@ -1,20 +1,22 @@
 //! A second implementation, from `docs/protocol.md` and the primitives. It takes wire bytes and
 //! exported secrets from the core, and must arrive at the same keys.
 
-use frodokex_plus::{Ciphertext, ReceiverSecret, SenderPublic};
-use kwaay_core::{AccountCode, Party, Peer, Roster, Session, Suite};
+use kwaay_core::{AccountCode, DAY, Party, Peer, Roster, Session, Suite};
 use kwaay_primitives::{Digest, Domain, Secret, aead, ed25519, kem, merkle, signature, x25519};
 use kwaay_proto as proto;
+use kwaay_split_kem::{Ciphertext, ReceiverSecret, Scheme, SenderPublic};
 use prost::Message;
 use sha2::{Digest as _, Sha256};
 
-use crate::support::{NOW, World, stored};
+use crate::support::{NOW, World, after, stored};
 
 /// A column of the table of suites.
 #[derive(Clone, Copy)]
 struct Spec {
     code: u8,
     domain: Domain,
+    split_key: usize,
+    split_decapsulate: fn([&[u8]; 3]) -> Vec<u8>,
     kem: kem::Kem,
     kem_key: usize,
     kem_ciphertext: usize,
@@ -22,11 +24,10 @@ struct Spec {
     verifying_key: usize,
     signing_key: usize,
     signature: usize,
-    /// The length of an X25519 or Ed25519 key that only `hybrid` has.
+    /// The length of an X25519 or Ed25519 key that only `hybrid` and `compact` have.
     classical: usize,
 }
 
-const SPLIT_KEY: usize = 21_780;
 const SPLIT_CIPHERTEXT: usize = 72;
 
 fn take<'a>(bytes: &mut &'a [u8], len: usize) -> &'a [u8] {
@@ -45,11 +46,20 @@ fn dh(secret: &[u8], public: &[u8]) -> Vec<u8> {
     secret.diffie_hellman(&x25519::PublicKey::from_bytes(public).unwrap()).expose().to_vec()
 }
 
+fn split_decapsulate<S: Scheme>([secret, sender, ciphertext]: [&[u8]; 3]) -> Vec<u8> {
+    let entry =
+        (&SenderPublic::from_bytes(sender).unwrap(), &Ciphertext::from_bytes(ciphertext).unwrap());
+    let keys = ReceiverSecret::<S>::import(secret).unwrap().decapsulate_batch(&[entry]);
+    keys.unwrap()[0].as_bytes().to_vec()
+}
+
 impl Spec {
     fn of(suite: Suite) -> Self {
         let pq512 = Self {
             code: 2,
             domain: Domain::new("K-Waay v1 pq512"),
+            split_key: 21_780,
+            split_decapsulate: split_decapsulate::<frodokex_plus::FrodoKexPlus>,
             kem: kem::Kem::ml_kem_512(),
             kem_key: 800,
             kem_ciphertext: 768,
@@ -77,6 +87,13 @@ impl Spec {
                 signing_key: 1281,
                 signature: 666,
                 ..pq512
+            },
+            "compact" => Self {
+                code: 4,
+                domain: Domain::new("K-Waay v1 compact"),
+                split_key: 2592,
+                split_decapsulate: split_decapsulate::<kwaay_sparrow::Sparrow>,
+                ..Self::of(Suite::Hybrid)
             },
             _ => pq512,
         }
@@ -115,7 +132,7 @@ impl Spec {
         assert_eq!(prekey.header, header.concat());
 
         let kem_key = if kind == 3 { 0 } else { self.kem_key };
-        let [split, kem, x25519] = fields(&prekey.keys, [SPLIT_KEY, kem_key, self.classical]);
+        let [split, kem, x25519] = fields(&prekey.keys, [self.split_key, kem_key, self.classical]);
         let id = self.domain.digest("prekey id", &[&Sha256::digest(split), kem, x25519]);
         let path = prekey.path.as_chunks().0;
         let root = merkle::root_from_path(&id, prekey.index as usize, 3, path).unwrap();
@@ -156,16 +173,11 @@ impl Spec {
         let transcript =
             [b"alice", bob, &fingerprint, owner, &their_digest, digest, ct_l, ct_k, ct_s];
 
-        let [their_split, their_x25519] = fields(&theirs.keys, [SPLIT_KEY, classical]);
-        let entry = (
-            &SenderPublic::from_bytes(their_split).unwrap(),
-            &Ciphertext::from_bytes(ct_s).unwrap(),
-        );
-        let split = ReceiverSecret::import(split).unwrap().decapsulate_batch(&[entry]).unwrap();
+        let [their_split, their_x25519] = fields(&theirs.keys, [self.split_key, classical]);
         let mut secrets = vec![
             self.decapsulate(identity_seed, ct_l),
             self.decapsulate(prekey_seed, ct_k),
-            split[0].as_bytes().to_vec(),
+            (self.split_decapsulate)([split, their_split, ct_s]),
         ];
         if classical > 0 {
             secrets.push(dh(prekey_x25519, self.identity(&handshake.identity)[3]));
@@ -188,7 +200,7 @@ fn the_handshake_key_is_as_documented_and_needs_every_secret() {
         let (key, handshake) = world.send();
         let (sid, secrets) = spec.receive(&world, &handshake.to_bytes());
         assert_eq!(spec.key(&sid, &secrets).expose(), key.expose());
-        assert_eq!(secrets.len(), if world.suite() == Suite::Hybrid { 6 } else { 3 });
+        assert_eq!(secrets.len(), if spec.classical > 0 { 6 } else { 3 });
         for unknown in 0..secrets.len() {
             let mut guess = secrets.clone();
             guess[unknown].fill(0);
@@ -206,13 +218,15 @@ fn the_first_turns_are_as_documented() {
         let mut root = spec.key(&sid, &secrets);
         let mut sides = [key, world.open(&handshake.to_bytes()).unwrap()].map(Session::new);
 
-        for (turn, flags) in (0u32..).zip([1, 3, 2, 0, 0]) {
+        // A week passes before turn 2.
+        for (turn, flags) in (0u32..).zip([0, 0, 1, 3, 2, 0]) {
+            let now = after(if turn < 2 { 0 } else { 7 * DAY });
             let [sender, receiver] = &mut sides;
             let state = receiver.export();
             let mut chain = None;
             // Turn t has t + 1 messages.
             for index in 0..=turn {
-                let message = sender.encrypt(b"text", NOW, &mut world.rng).unwrap();
+                let message = sender.encrypt(b"text", now, &mut world.rng).unwrap();
                 receiver.decrypt(&message).unwrap();
                 let previous = turn.saturating_sub(1);
                 let counters = [turn, index, previous].map(u32::to_be_bytes).concat();

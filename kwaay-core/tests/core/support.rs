@@ -119,6 +119,12 @@ impl World {
         };
         (side(alice), side(bob))
     }
+
+    /// The same a week later, so that both first turns make an offer.
+    pub fn offering_sessions(&mut self) -> (Side, Side) {
+        let (alice, bob) = self.sessions();
+        (Side { now: after(7 * DAY), ..alice }, Side { now: after(7 * DAY), ..bob })
+    }
 }
 
 /// A session with its own clock.

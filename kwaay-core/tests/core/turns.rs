@@ -15,8 +15,8 @@ fn flags(from: &mut Side, to: &mut Side) -> u8 {
 /// A session after both first turns, in which Alice has sent one message and heard one.
 fn established(world: &mut World) -> (Side, Side) {
     let (mut alice, mut bob) = world.sessions();
-    assert_eq!(flags(&mut alice, &mut bob), OFFER);
-    assert_eq!(flags(&mut bob, &mut alice), OFFER | ANSWER);
+    assert_eq!(flags(&mut alice, &mut bob), 0);
+    assert_eq!(flags(&mut bob, &mut alice), 0);
     (alice, bob)
 }
 
@@ -26,10 +26,10 @@ fn an_offer_is_due_after_50_messages_either_way() {
         for (messages, expected) in [(49, 0), (50, OFFER)] {
             let (mut alice, mut bob) = established(&mut world);
             for _ in 2..messages {
-                assert_eq!(flags(&mut bob, &mut alice), OFFER | ANSWER);
+                assert_eq!(flags(&mut bob, &mut alice), 0);
             }
             alice.reload(|_| ());
-            assert_eq!(flags(&mut alice, &mut bob), ANSWER | expected);
+            assert_eq!(flags(&mut alice, &mut bob), expected);
         }
     }
 }
@@ -40,7 +40,7 @@ fn offers_are_counted_from_the_last_offer() {
         let (mut alice, mut bob) = established(&mut world);
         for round in 1..=51 {
             let offer = if round % 25 == 0 { OFFER } else { 0 };
-            let answer = if round % 25 == 1 { ANSWER } else { 0 };
+            let answer = if round > 1 && round % 25 == 1 { ANSWER } else { 0 };
             assert_eq!(flags(&mut alice, &mut bob), offer | answer, "round {round}");
             assert_eq!(flags(&mut bob, &mut alice), offer * (OFFER | ANSWER), "round {round}");
         }
@@ -67,15 +67,27 @@ fn an_offer_is_due_after_7_days_or_when_the_clock_went_back() {
 }
 
 #[test]
+fn the_7_days_count_from_the_handshake_and_not_from_the_first_reply() {
+    for (seconds, expected) in [(7 * DAY - 1, 0), (7 * DAY, OFFER)] {
+        let (mut alice, mut bob) = World::new(Suite::Compact).sessions();
+        assert_eq!(flags(&mut alice, &mut bob), 0);
+        bob.now = after(seconds);
+        bob.reload(|_| ());
+        assert_eq!(flags(&mut bob, &mut alice), expected);
+    }
+}
+
+#[test]
 fn an_answer_must_come_exactly_when_an_offer_was_made() {
-    let (mut alice, mut bob) = World::new(Suite::Pq512).sessions();
+    let (mut alice, mut bob) = World::new(Suite::Pq512).offering_sessions();
     alice.tell(&mut bob);
 
     // A peer that holds the right keys, but has dropped the offer from its state.
     let state = bob.session.export();
     let offer_at = stored::TURN + 1 + 8 + 32 + 32;
     let forgetful = [&state[..offer_at], &[0], &state[offer_at + 1 + 800..]].concat();
-    let unanswered = Session::import(&forgetful).unwrap().encrypt(b"", NOW, &mut rng()).unwrap();
+    let unanswered =
+        Session::import(&forgetful).unwrap().encrypt(b"", bob.now, &mut rng()).unwrap();
     assert_eq!(unanswered[wire::FLAGS], OFFER);
     assert_eq!(alice.refusal(&unanswered), DecryptError::Forged);
 
@@ -89,7 +101,7 @@ fn an_answer_must_come_exactly_when_an_offer_was_made() {
 
 #[test]
 fn an_offer_is_stored_only_until_it_is_answered() {
-    let (mut alice, mut bob) = World::new(Suite::Pq512).sessions();
+    let (mut alice, mut bob) = World::new(Suite::Pq512).offering_sessions();
     let offer = &alice.tell(&mut bob)[wire::OFFER..][..800];
     assert!(contains(&bob.session.export(), offer));
     bob.say();
@@ -99,7 +111,7 @@ fn an_offer_is_stored_only_until_it_is_answered() {
 #[test]
 fn used_secrets_leave_the_state() {
     for mut world in World::all() {
-        let (mut alice, mut bob) = world.sessions();
+        let (mut alice, mut bob) = world.offering_sessions();
         let handshake_key = alice.session.export()[stored::ROOT..][..32].to_vec();
         let first = alice.tell(&mut bob);
         for side in [&alice, &bob] {

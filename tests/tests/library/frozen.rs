@@ -13,8 +13,10 @@ use sqlx::{AssertSqlSafe, Connection as _, PgConnection};
 
 use crate::support::*;
 
-fn transcripts(fixtures: &Fixtures) -> [Fixtures; 3] {
-    Suite::ALL.map(|suite| fixtures.part(suite.name()))
+/// The transcripts that a set has, in the order of the suites.
+fn transcripts(fixtures: &Fixtures) -> Vec<Fixtures> {
+    let parts = Suite::ALL.map(|suite| fixtures.part(suite.name()));
+    parts.into_iter().filter(|part| part.folder().exists()).collect()
 }
 
 fn parties(files: &Fixtures) -> [Party; 2] {
@@ -159,6 +161,15 @@ async fn check_all(fixtures: &Fixtures) {
     check_kemtls(&fixtures.part("kemtls"));
     let host = deployment(fixtures).await;
     check_deployment(&host, host.path("server.db").to_str().unwrap()).await;
+}
+
+#[test]
+fn the_first_transcript_of_every_suite_opens_and_carries_on() {
+    for files in Suite::ALL.map(Fixtures::first_transcript) {
+        check_handshake(&files);
+        check_ratchet(&files);
+        check_roster(&files);
+    }
 }
 
 #[tokio::test]
