@@ -19,14 +19,14 @@ const SIZE: &str = "handshake_bytes";
 pub struct Args {
     /// The numbers of handshakes in a timed batch
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "1,4,16,64,256,1024")]
-    #[arg(value_parser = crate::number::<1, MAX_BATCH>)]
+    #[arg(value_parser = crate::options::number::<1, MAX_BATCH>)]
     entries: Vec<usize>,
     #[command(flatten)]
     exhaustion: exhaustion::Args,
 }
 
 pub fn run(args: &Args, effort: Effort) -> Result<Report> {
-    let entries = crate::distinct(&args.entries);
+    let entries = crate::options::distinct(&args.entries);
     let party = |name: &str| Party::generate(Suite::Hybrid, name, &mut rand::rng());
     let most = entries.iter().copied().max().unwrap_or(0);
     let senders = (0..most).into_par_iter().map(|index| party(&format!("sender{index}")));

@@ -12,12 +12,7 @@ use prost::Message;
 use crate::measure::{Effort, Samples, Trial, interleave, timed};
 use crate::peer::{Libsignal, Peer, olm};
 use crate::report::{Bar, Report, Results, Table, Target};
-
-/// Prekeys are made this many at once, and then all used.
-pub const PREKEYS: usize = 100;
-
-/// The length of a first message's plaintext.
-pub const GREETING: usize = 100;
+use crate::workload::{GREETING, PREKEYS};
 
 const PHASES: [&str; 4] = ["receiver_prekey", "sender_prekey", "send", "receive"];
 
@@ -38,7 +33,7 @@ fn subjects() -> impl Iterator<Item = &'static str> {
 fn subject(text: &str) -> Result<&'static str> {
     let is_peer = text.trim().eq_ignore_ascii_case(Libsignal::SUBJECT);
     ensure!(!is_peer, "libsignal runs under Node: ask for it with --peer libsignal");
-    crate::choose(text, subjects(), |name| name)
+    crate::options::choose(text, subjects(), |name| name)
 }
 
 pub fn run(args: &Args, effort: Effort) -> Result<Report> {
@@ -94,7 +89,21 @@ fn round(protocol: Protocol, samples: &mut Samples) -> Result<()> {
         samples.bytes("ciphertext_bytes", sizes.ciphertext);
         samples.bytes("wire_bytes", sizes.wire);
     }
-    protocol.suite().map_or(Ok(()), |suite| first_messages(suite, samples))
+    if let Some(suite) = protocol.suite() {
+        single_prekeys(suite, samples)?;
+        first_messages(suite, samples)?;
+    }
+    Ok(())
+}
+
+/// A client often replaces one prekey at a time, which then has a signature to itself.
+fn single_prekeys(suite: Suite, samples: &mut Samples) -> Result<()> {
+    let mut party = KWaay::new(suite, "alice")?;
+    for _ in 0..10 {
+        samples.time("one_receiver_prekey", || party.init_receiver(1));
+        samples.time("one_sender_prekey", || party.init_sender(1));
+    }
+    Ok(())
 }
 
 /// Bob's prekeys, and the time of both sides' prekeys for each handshake.
@@ -150,9 +159,16 @@ fn tables(results: &Results) -> Vec<Table> {
         times =
             times.note("A real library's send and receive include a first message of 100 bytes.");
     }
+    for protocol in Protocol::ALL {
+        let experimental = protocol.suite().is_some_and(Suite::is_experimental);
+        if experimental && results.get(protocol.name(), "total").is_some() {
+            times = times.note(&format!("{} is experimental.", protocol.name()));
+        }
+    }
     vec![
         times,
         Table::of("A first message of 100 bytes, sent and received", results, &first),
+        Table::of("A prekey made alone", results, &["one_receiver_prekey", "one_sender_prekey"]),
         Table::of("Sizes", results, &[&sizes[..], &["wire_bytes"]].concat()).note(
             "Keys and one signature, without framing. wire_bytes is all that one handshake moves.",
         ),

@@ -7,6 +7,7 @@ mod batch;
 mod compare;
 mod exhaustion;
 mod measure;
+mod options;
 mod peer;
 mod primitives;
 mod ratchet;
@@ -14,6 +15,7 @@ mod report;
 mod server;
 mod split_kem;
 mod tls;
+mod workload;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -122,24 +124,4 @@ fn svg_path(text: &str) -> Result<PathBuf> {
     ensure!(is_svg && !path.is_dir(), "the plot is an SVG file, so its name must end in .svg");
     ensure!(path.parent().is_some_and(|folder| folder.is_dir()), "its folder does not exist");
     Ok(path)
-}
-
-/// Finds `text` among `all`, whatever its case and surrounding spaces.
-fn choose<T>(text: &str, all: impl IntoIterator<Item = T>, name: fn(&T) -> &str) -> Result<T> {
-    let mut all: Vec<T> = all.into_iter().collect();
-    let position = all.iter().position(|item| name(item).eq_ignore_ascii_case(text.trim()));
-    let names = all.iter().map(name).collect::<Vec<_>>().join(", ");
-    Ok(all.swap_remove(position.with_context(|| format!("choose from {names}"))?))
-}
-
-/// Reads a whole number from `MIN` to `MAX`.
-fn number<const MIN: usize, const MAX: usize>(text: &str) -> Result<usize> {
-    let number = text.trim().parse().ok().filter(|number| (MIN..=MAX).contains(number));
-    number.with_context(|| format!("expected a whole number from {MIN} to {MAX}"))
-}
-
-/// `items` in their order, without repeats.
-fn distinct<T: Clone + PartialEq>(items: &[T]) -> Vec<T> {
-    let firsts = items.iter().enumerate().filter(|(index, item)| !items[..*index].contains(item));
-    firsts.map(|(_, item)| item.clone()).collect()
 }

@@ -17,7 +17,7 @@ pub struct Effort {
     #[arg(long, global = true)]
     pub quick: bool,
     /// Take exactly this many rounds, however long they last
-    #[arg(long, global = true, value_name = "N", value_parser = crate::number::<1, 10_000>)]
+    #[arg(long, global = true, value_name = "N", value_parser = crate::options::number::<1, 10_000>)]
     rounds: Option<usize>,
 }
 

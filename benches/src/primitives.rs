@@ -4,11 +4,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use falcon::prelude::{DomainSeparation, FnDsaKeyPair, FnDsaSignature};
-use frodokex_plus::{ReceiverSecret, SenderSecret};
+use frodokex_plus::FrodoKexPlus;
 use kwaay_baselines::ring;
 use kwaay_primitives::kem::Kem;
 use kwaay_primitives::signature::Scheme;
 use kwaay_primitives::{ed25519, x25519};
+use kwaay_sparrow::Sparrow;
+use kwaay_split_kem::{ReceiverSecret, SenderSecret};
 
 use crate::measure::{Effort, Samples, Trial, interleave, on_large_stack};
 use crate::report::{Bar, Report, Results, Table};
@@ -75,7 +77,11 @@ fn algorithms() -> Vec<(String, Once)> {
     fn entry(name: &str, once: impl Fn(&mut Samples) -> Result<()> + 'static) -> (String, Once) {
         (name.to_lowercase(), Box::new(once))
     }
-    let mut all = vec![entry("frodokex-plus", split_kem), entry("x25519", diffie_hellman)];
+    let mut all = vec![
+        entry("frodokex-plus", split_kem::<FrodoKexPlus>),
+        entry("sparrow", split_kem::<Sparrow>),
+        entry("x25519", diffie_hellman),
+    ];
     all.extend(Kem::all().iter().map(|&each| entry(each.name(), move |s| kem(each, s))));
     all.push(entry("ed25519", edwards));
     all.extend(Scheme::all().iter().map(|&each| entry(each.name(), move |s| signature(each, s))));
@@ -102,9 +108,10 @@ fn kem(kem: Kem, samples: &mut Samples) -> Result<()> {
     agreed(samples, same, public.as_bytes(), &ciphertext)
 }
 
-fn split_kem(samples: &mut Samples) -> Result<()> {
-    let (sender, sender_public) = SenderSecret::generate(&mut rand::rng());
-    let (secret, public) = samples.time("keygen", || ReceiverSecret::generate(&mut rand::rng()));
+fn split_kem<S: kwaay_split_kem::Scheme>(samples: &mut Samples) -> Result<()> {
+    let (sender, sender_public) = SenderSecret::<S>::generate(&mut rand::rng());
+    let (secret, public) =
+        samples.time("keygen", || ReceiverSecret::<S>::generate(&mut rand::rng()));
     let (key, ciphertext) = samples.time("encapsulate", || sender.encapsulate(&public));
     let entries = [(&sender_public, &ciphertext)];
     let same = samples.time("decapsulate", || secret.decapsulate_batch(&entries))? == [key];

@@ -9,10 +9,7 @@ use kwaay_core::{Handshake, Session, Suite};
 use crate::measure::{Effort, Samples, Trial, interleave, timed};
 use crate::peer::{Libsignal, Peer, olm};
 use crate::report::{BYTES, Bar, Report, Table, Target};
-
-/// A sample is the mean of this many messages. That is the period of K-Waay's ML-KEM step, which
-/// the median of single messages would hide.
-pub const MESSAGES: usize = 50;
+use crate::workload::{MESSAGES, Ratchet};
 
 const SUBJECT: &str = "kwaay-hybrid";
 const PATTERNS: [&str; 3] = ["first_chain", "same_chain", "alternating"];
@@ -24,20 +21,11 @@ const SHORT: usize = 100;
 pub struct Args {
     /// The plaintexts' lengths
     #[arg(long, value_name = "BYTES", value_delimiter = ',')]
-    #[arg(default_value = "100,1024,16384,1048576", value_parser = crate::number::<1, { 1 << 20 }>)]
+    #[arg(default_value = "100,1024,16384,1048576", value_parser = crate::options::number::<1, { 1 << 20 }>)]
     sizes: Vec<usize>,
     /// Also run another implementation, which is installed on first use
     #[arg(long, value_enum, ignore_case = true)]
     peer: Option<Peer>,
-}
-
-/// One end of a conversation.
-pub trait Ratchet: Sized {
-    /// Both ends, after the first has sent one message to the second.
-    fn pair() -> Result<[Self; 2]>;
-
-    /// Encrypts, encodes, decodes and decrypts. Gives the plaintext and the message's length.
-    fn pass(&mut self, to: &mut Self, plaintext: &[u8]) -> Result<(Vec<u8>, usize)>;
 }
 
 impl Ratchet for Session {
@@ -60,7 +48,7 @@ impl Ratchet for Session {
 }
 
 pub fn run(args: &Args, effort: Effort) -> Result<Report> {
-    let sizes = crate::distinct(&args.sizes);
+    let sizes = crate::options::distinct(&args.sizes);
     let mut libsignal = args.peer.map(|_| Libsignal::start()).transpose()?;
     let mut trials = vec![
         trial(SUBJECT, &sizes, patterns::<Session>),
@@ -75,7 +63,7 @@ pub fn run(args: &Args, effort: Effort) -> Result<Report> {
     let columns = PATTERNS.into_iter().flat_map(|pattern| [pattern, "overhead"]);
     let header = ["bytes", "subject"].into_iter().chain(columns);
     let mut table = Table::new("One message, encrypted and decrypted", header)
-        .note("first_chain is before any reply, while key exchange data rides on every message.");
+        .note("first_chain is before any reply, while the peers' key exchange data rides on every message.");
     let results = &report.results;
     for size in sizes {
         let all @ [_, _, [time, overhead]] = &PATTERNS.map(|pattern| metrics(pattern, size));
@@ -130,7 +118,7 @@ fn patterns<R: Ratchet>(size: usize) -> Result<[(f64, f64); 3]> {
         talk([&mut bob, &mut alice], turns, true, &mut [0])?;
         talk([&mut alice, &mut bob], MESSAGES, alternate, &mut text)
     };
-    // Three more turns finish the opening exchange of ML-KEM keys, and a fourth starts the chain.
+    // Three more turns leave the handshake behind, and a fourth starts the chain.
     Ok([after_turns(0, false)?, after_turns(4, false)?, after_turns(3, true)?])
 }
 

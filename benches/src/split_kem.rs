@@ -29,7 +29,7 @@ const ROWS: [(&str, &str, &str); 8] = [
 #[derive(clap::Args)]
 pub struct Args {
     /// Use this kernel instead of the fastest that the CPU has
-    #[arg(long, value_parser = |text: &str| crate::choose(text, Kernel::available(), |k| k.name()))]
+    #[arg(long, value_parser = |text: &str| crate::options::choose(text, Kernel::available(), |k| k.name()))]
     kernel: Option<Kernel>,
 }
 

@@ -59,8 +59,8 @@ impl Report {
 
 #[test]
 fn compare_is_the_default_and_has_every_phase_and_size() {
-    let report = Report::of("--protocols KWAAY-pq512,spqr,vodozemac,spqr");
-    for subject in ["kwaay-pq512", "spqr", "vodozemac"] {
+    let report = Report::of("--protocols KWAAY-pq512,spqr,vodozemac,spqr,kwaay-compact");
+    for subject in ["kwaay-pq512", "kwaay-compact", "spqr", "vodozemac"] {
         for metric in ["identity", "receiver_prekey", "sender_prekey", "send", "receive", "total"] {
             assert_eq!(report.row(subject, metric)["unit"], "us");
         }
@@ -70,6 +70,8 @@ fn compare_is_the_default_and_has_every_phase_and_size() {
     assert_eq!(report.row("spqr", "send")["samples"], 100);
     assert_eq!(report.median("spqr", "sender_prekey"), 0.0);
     assert_eq!(report.median("kwaay-pq512", "prekey_bytes"), 25_000.0);
+    assert!(report.median("kwaay-compact", "first_message_bytes") < 10_600.0);
+    assert_eq!(report.row("kwaay-compact", "one_receiver_prekey")["samples"], 10);
     assert_eq!(report.row("kwaay-pq512", "first_message")["target"], 6.5);
 }
 
@@ -111,7 +113,7 @@ fn ratchet_counts_the_key_exchange_in_its_overhead() {
     let overhead = |pattern| report.median("kwaay-hybrid", &format!("{pattern}_overhead_bytes"));
     let plain = overhead("same_chain");
     assert_eq!(overhead("same_chain_300"), plain);
-    assert_eq!(overhead("first_chain"), plain + 1184.0);
+    assert_eq!(overhead("first_chain"), plain);
     // In 50 turns each side makes one ML-KEM offer and answers one.
     assert!((overhead("alternating") - plain - 2.0 * (1184.0 + 1088.0) / 50.0).abs() < 0.01);
     assert_eq!(report.row("vodozemac", "alternating_300")["unit"], "us");

@@ -21,15 +21,15 @@ const VISITS: usize = 4;
 pub struct Args {
     /// One-time prekeys that the offline receiver has left on the server
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "0,32")]
-    #[arg(value_parser = crate::number::<0, MAX_POOL>)]
+    #[arg(value_parser = crate::options::number::<0, MAX_POOL>)]
     pools: Vec<usize>,
     /// Honest accounts that write to it
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "48")]
-    #[arg(value_parser = crate::number::<1, 2000>)]
+    #[arg(value_parser = crate::options::number::<1, 2000>)]
     senders: Vec<usize>,
     /// Accounts that then each send it a bad handshake
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "0,1,4")]
-    #[arg(value_parser = crate::number::<0, 256>)]
+    #[arg(value_parser = crate::options::number::<0, 256>)]
     spoilers: Vec<usize>,
 }
 
@@ -51,9 +51,9 @@ pub struct Stage {
 impl Stage {
     pub fn new(args: &Args) -> Result<Self> {
         let mut scenarios = Vec::new();
-        for pool in crate::distinct(&args.pools) {
-            for senders in crate::distinct(&args.senders) {
-                let each = crate::distinct(&args.spoilers).into_iter();
+        for pool in crate::options::distinct(&args.pools) {
+            for senders in crate::options::distinct(&args.senders) {
+                let each = crate::options::distinct(&args.spoilers).into_iter();
                 scenarios.extend(each.map(|spoilers| Scenario { pool, senders, spoilers }));
             }
         }

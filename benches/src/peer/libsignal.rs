@@ -10,10 +10,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::compare::{GREETING, PREKEYS};
 use crate::measure::Samples;
-use crate::ratchet::MESSAGES;
 use crate::report::{BYTES, MICROSECONDS, Report};
+use crate::workload::{GREETING, MESSAGES, PREKEYS};
 
 const PACKAGE: &str = "@signalapp/libsignal-client";
 const VERSION: &str = "0.103.0";

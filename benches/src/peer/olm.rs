@@ -5,9 +5,8 @@ use anyhow::{Context, Result, ensure};
 use vodozemac::Curve25519PublicKey;
 use vodozemac::olm::{Account, OlmMessage, PreKeyMessage, Session, SessionConfig};
 
-use crate::compare::{GREETING, PREKEYS};
 use crate::measure::Samples;
-use crate::ratchet::Ratchet;
+use crate::workload::{GREETING, PREKEYS, Ratchet};
 
 pub const SUBJECT: &str = "vodozemac";
 

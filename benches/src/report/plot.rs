@@ -5,8 +5,7 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::results::quantity;
-use super::{BYTES, MICROSECONDS, Results};
+use super::results::{BYTES, MICROSECONDS, Results, quantity};
 
 const WIDTH: u32 = 1000;
 const TIME_WIDTH: u32 = 680;

@@ -2,7 +2,7 @@
 
 use comfy_table::presets::{ASCII_MARKDOWN, UTF8_FULL_CONDENSED};
 
-use super::Results;
+use super::results::Results;
 
 /// A title, cells of text, and notes below.
 pub struct Table {

@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(long, value_name = "FOLDER")]
     folder: Option<PathBuf>,
     /// How many devices are stored, and take part in a round [default: 1024, or 256 with --quick]
-    #[arg(long, value_name = "N", value_parser = crate::number::<CONNECTIONS, 16_384>)]
+    #[arg(long, value_name = "N", value_parser = crate::options::number::<CONNECTIONS, 16_384>)]
     devices: Option<usize>,
     /// Repeat each round on a server with ten times the devices and prekeys, and compare
     #[arg(long)]

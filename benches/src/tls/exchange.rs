@@ -4,9 +4,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::CPU;
 use crate::measure::{Samples, Trial, timed};
 use crate::report::COUNT;
+
+/// The metrics of the two ends' times.
+pub const CPU: [&str; 2] = ["server_cpu", "client_cpu"];
 
 /// A sample is the mean of this many connections, or of those that fit into the slice.
 const CONNECTIONS: usize = 50;

@@ -10,7 +10,7 @@ use kwaay_kemtls::{
 };
 
 use super::exchange::{End, Protocol};
-use super::{HOST, can_travel, level};
+use super::setting::{HOST, can_travel, level};
 
 /// The long-term keys for one KEM, made once because some take seconds.
 pub struct Keys {

@@ -3,14 +3,16 @@
 mod exchange;
 mod group;
 mod kemtls;
+mod setting;
 mod tls13;
 
 use anyhow::Result;
-use kwaay_kemtls::{Kem, Mode, Scheme};
+use kwaay_kemtls::{Kem, Mode};
 use kwaay_primitives::kem::Kem as PostQuantum;
 
-use self::exchange::{LINKS, trial};
+use self::exchange::{CPU, LINKS, trial};
 use self::kemtls::Kemtls;
+use self::setting::can_travel;
 use self::tls13::Tls13;
 use crate::measure::{Effort, Trial, interleave, on_large_stack};
 use crate::report::{Bar, Report, Results, Table, Target};
@@ -20,19 +22,20 @@ const PQ_TLS: &str = "pq-tls13";
 const KEMTLS: &str = "kemtls";
 const PDK: &str = "kemtls-pdk";
 
-const HOST: &str = "example.org";
-const CPU: [&str; 2] = ["server_cpu", "client_cpu"];
-
 #[derive(clap::Args)]
 pub struct Args {
     /// The KEMs to run, each alone and beside X25519 [default: all in this build]
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
-    #[arg(value_parser = |text: &str| crate::choose(text, PostQuantum::all().to_vec(), |k| k.name()))]
+    #[arg(value_parser = |text: &str| crate::options::choose(text, PostQuantum::all().to_vec(), |k| k.name()))]
     kems: Vec<PostQuantum>,
 }
 
 pub fn run(args: &Args, effort: Effort) -> Result<Report> {
-    let kems = crate::distinct(if args.kems.is_empty() { PostQuantum::all() } else { &args.kems });
+    let kems = crate::options::distinct(if args.kems.is_empty() {
+        PostQuantum::all()
+    } else {
+        &args.kems
+    });
     let results = on_large_stack(|| interleave(trials(&kems)?, effort))?;
     let mut report = Report::new(results, ["CPU of one connection (log scale)", "Handshake bytes"]);
     let results = &report.results;
@@ -68,20 +71,6 @@ fn trials(kems: &[PostQuantum]) -> Result<Vec<Trial<'static>>> {
 
 fn forms(kems: &[PostQuantum]) -> impl Iterator<Item = Kem> {
     kems.iter().flat_map(|&kem| [Kem::pure(kem), Kem::hybrid(kem)])
-}
-
-/// Whether its public key fits into a hello. Classic McEliece's can only be pre-distributed.
-fn can_travel(kem: Kem) -> bool {
-    kem.public_key_len() <= usize::from(u16::MAX)
-}
-
-/// The ML-KEM and ML-DSA of `kem`'s security level.
-fn level(kem: Kem) -> (PostQuantum, Scheme) {
-    match kem.post_quantum().level() {
-        ..=2 => (PostQuantum::ml_kem_512(), Scheme::ml_dsa_44()),
-        3 => (PostQuantum::ml_kem_768(), Scheme::ml_dsa_65()),
-        4.. => (PostQuantum::ml_kem_1024(), Scheme::ml_dsa_87()),
-    }
 }
 
 /// Such as `kemtls-pdk-mutual/ml-kem-512`. The default KEM is not named.

@@ -21,7 +21,8 @@ use rustls::{
 };
 
 use super::exchange::{End, Protocol};
-use super::{HOST, group, level};
+use super::group;
+use super::setting::{HOST, level};
 
 pub struct Tls13 {
     client: Arc<ClientConfig>,
