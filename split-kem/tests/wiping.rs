@@ -1,5 +1,6 @@
 //! Searches the whole process for spent secrets, and so shares it with no other test.
-#![cfg(all(test, target_os = "linux"))]
+#![cfg(test)]
+#![cfg(target_os = "linux")]
 
 use std::fs::{self, File};
 use std::hint::black_box;
