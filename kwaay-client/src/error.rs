@@ -1,12 +1,15 @@
+use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use kwaay_core::{Name, NameError, RosterError, Suite};
-use kwaay_proto::{Code, MAX_BODY, Refusal};
+use kwaay_proto::{Code, MAX_BODY, MAX_MEMBERS, Refusal};
 
-use crate::{KeyKind, MAX_POOL, MessageId, SettingsError, TransportError};
+use crate::format::MAX_ATTACHMENTS;
+use crate::{KeyKind, MAX_POOL, MessageId, NetworkError, SettingsError};
 
 /// Why a call did nothing, or stopped early. The store is whole after every error.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A name or code is malformed.
@@ -24,7 +27,19 @@ pub enum Error {
     /// The pool asked for is over [`MAX_POOL`].
     #[error("a device keeps at most {MAX_POOL} one-time prekeys")]
     PoolTooLarge,
-    /// The server's address or authority cannot be used.
+    /// A part of a message, or a device's label, is malformed.
+    #[error(transparent)]
+    Input(#[from] InputError),
+    /// An attachment cannot be read, fetched or saved.
+    #[error(transparent)]
+    File(#[from] FileError),
+    /// There is no such message to cancel.
+    #[error("this device has sent no message with the id {0}")]
+    UnknownMessage(MessageId),
+    /// Only a queued message can be cancelled.
+    #[error("the message {0} is no longer queued, so it cannot be cancelled")]
+    NotQueued(MessageId),
+    /// The server's address, its authority, a client key or a proxy cannot be used.
     #[error(transparent)]
     Settings(#[from] SettingsError),
 
@@ -36,12 +51,22 @@ pub enum Error {
         "the name is taken on this server; choose another, or link this device to that account"
     )]
     NameTaken,
-    /// The server has forgotten or removed this device. The outbox is kept.
+    /// The server has forgotten this device. The outbox is kept.
     #[error(
         "the server does not know this device; check its address, or register the same name again \
          from this folder"
     )]
     UnknownDevice,
+    /// The server has removed this device, and what it had queued has ended.
+    #[error(transparent)]
+    Removed(#[from] Removed),
+    /// The server at a new address has not shown that it holds this device. It was given no
+    /// token, and the address is not remembered.
+    #[error("the server at {0} does not hold this device; check the address")]
+    WrongServer(String),
+    /// The server is from an earlier release.
+    #[error("the server is too old for this version; ask its operator to upgrade it")]
+    OldServer,
     /// The account's other device has not approved this one.
     #[error("this device is not linked yet; approve its code on a device of the account")]
     NotLinked,
@@ -64,24 +89,25 @@ pub enum Error {
         /// The contact's suite.
         theirs: Suite,
     },
+    /// The contact uses a suite of a later version.
+    #[error("{0} uses a newer format than this version knows; upgrade it")]
+    NewerFormat(Name),
     /// The contact is blocked.
     #[error("{0} is blocked; unblock them first")]
     Blocked(Name),
-    /// This device's own account cannot be blocked or forgotten.
+    /// This device's own account is no contact.
     #[error("that is this device's own account; to be rid of a device, unlink it")]
     OwnAccount,
-    /// No conversation can start, because the server has not taken new sender prekeys. It is
-    /// only ever the cause of a queued message.
-    #[doc(hidden)]
-    #[error("this device has no prekey to start a conversation with: {0}")]
-    NoSenderPrekey(String),
     /// The identity to accept is not the one that the user saw.
     #[error("that is not the present safety number with {0}; compare it again")]
     WrongSafetyNumber(Name),
+    /// The contact's identity has changed, and that is not accepted yet.
+    #[error("the identity of {0} has changed; accept it first")]
+    NotAccepted(Name),
 
     /// No answer came. Try later.
     #[error(transparent)]
-    Unreachable(#[from] TransportError),
+    Unreachable(#[from] NetworkError),
     /// The server asks for a pause. Try later.
     #[error("the server says to try again in {seconds} s: {}", .reason.escape_debug())]
     Busy {
@@ -106,13 +132,6 @@ pub enum Error {
         /// How far ahead this device is.
         seconds: i64,
     },
-    /// The server has heard of prekeys that this store never spent, so it has dropped its prekeys
-    /// and sessions. Once, that is a late request from before a restore. Try again.
-    #[error(
-        "another copy of this device has been in use; try again, and if this repeats, keep only \
-         one copy and link further devices instead"
-    )]
-    Cloned,
 
     /// An earlier [`Unread`](crate::Unread) of this client is still held.
     #[error("messages are already being read; mark them read or drop them first")]
@@ -125,7 +144,7 @@ pub enum Error {
 impl Error {
     /// Whether the same call may well work later, with nothing changed.
     pub fn is_temporary(&self) -> bool {
-        matches!(self, Self::Unreachable(_) | Self::Busy { .. } | Self::Cloned)
+        matches!(self, Self::Unreachable(_) | Self::Busy { .. })
     }
 
     pub(crate) fn code(&self) -> Option<Code> {
@@ -141,8 +160,88 @@ impl Error {
     }
 }
 
+/// What became of a device that the server no longer serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Removed {
+    /// A device of its account removed it.
+    #[error("this device was unlinked from its account; to use it again, link it in a new folder")]
+    Unlinked,
+    /// Its account was deleted.
+    #[error("this device's account was deleted; register the name again to start anew")]
+    AccountDeleted,
+    /// The server's operator ended its account's access.
+    #[error("this device's account is banned from the server")]
+    Banned,
+}
+
+/// Which part of a call's input is malformed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum InputError {
+    /// The list of recipients is empty, or has only this account.
+    #[error("the list of recipients names no other account")]
+    NoRecipients,
+    /// The list of recipients is too long.
+    #[error("a message goes to at most {MAX_MEMBERS} accounts")]
+    TooManyRecipients,
+    /// The conversation's id.
+    #[error("a conversation's id has 1 to 64 ASCII letters, digits or punctuation marks")]
+    Conversation,
+    /// The content type, or a file's media type.
+    #[error("a content type has at most 127 printable ASCII characters")]
+    ContentType,
+    /// There are too many attachments.
+    #[error("a message has at most {MAX_ATTACHMENTS} attachments")]
+    TooManyFiles,
+    /// A file's name.
+    #[error("an attachment's name has at most 255 bytes")]
+    FileName,
+    /// An ephemeral message is too large, or has attachments.
+    #[error("an ephemeral message has a body of at most 4 KiB, and no attachment")]
+    Signal,
+    /// A device's label.
+    #[error("a device's label has at most 64 characters, and no control character")]
+    Label,
+    /// An attachment's handle.
+    #[error("that is not the handle of an attachment; copy all of it")]
+    Handle,
+}
+
+/// What is wrong with an attachment.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum FileError {
+    /// A file or folder cannot be read or written.
+    #[error("cannot use {path:?}: {source}")]
+    Io {
+        /// The file or folder.
+        path: PathBuf,
+        /// What the system said.
+        source: Arc<io::Error>,
+    },
+    /// It is over [`MAX_FILE`](crate::MAX_FILE).
+    #[error("{0:?} is over the limit of 1 GiB for an attachment")]
+    TooLarge(PathBuf),
+    /// It was written to while it was being read.
+    #[error("{0:?} changed while it was being read; send it again once it is complete")]
+    Changed(PathBuf),
+    /// The server no longer has it.
+    #[error("the attachment has expired, or was removed from the server; ask for it again")]
+    Expired,
+    /// What the server gave is not what was sent.
+    #[error("the attachment is damaged, so nothing was saved; try again, or ask for it again")]
+    Damaged,
+}
+
+impl FileError {
+    pub(crate) fn io(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io { path: path.into(), source: source.into() }
+    }
+}
+
 /// What is wrong with the store.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum StoreError {
     /// The folder holds no device.
@@ -175,6 +274,9 @@ pub enum StoreError {
     /// There is no room to write.
     #[error("the disk is full; free some space and try again (nothing was lost)")]
     DiskFull,
+    /// Another process has been in the middle of a transaction for a minute.
+    #[error("another process has held this store for a minute; resume it or end it")]
+    Locked,
     /// Something in it does not decode.
     #[error("the store is damaged ({0}); restore it from a backup")]
     Damaged(String),
@@ -184,7 +286,7 @@ pub enum StoreError {
         /// The file or folder.
         path: PathBuf,
         /// What the system said.
-        source: std::io::Error,
+        source: Arc<io::Error>,
     },
     /// SQLite failed.
     #[error("the store cannot be read or written ({0}); check the disk and its free space")]
@@ -192,10 +294,10 @@ pub enum StoreError {
 }
 
 impl StoreError {
-    pub(crate) fn file(path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> Self {
+    pub(crate) fn file(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
         move |source| match source.kind() {
-            std::io::ErrorKind::StorageFull => Self::DiskFull,
-            _ => Self::File { path: path.into(), source },
+            io::ErrorKind::StorageFull => Self::DiskFull,
+            _ => Self::File { path: path.into(), source: source.into() },
         }
     }
 
@@ -207,9 +309,10 @@ impl StoreError {
 #[doc(hidden)]
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        use rusqlite::ErrorCode::{DatabaseCorrupt, DiskFull, NotADatabase};
+        use rusqlite::ErrorCode::{DatabaseBusy, DatabaseCorrupt, DiskFull, NotADatabase};
         Self::Store(match error.sqlite_error_code() {
             Some(DiskFull) => StoreError::DiskFull,
+            Some(DatabaseBusy) => StoreError::Locked,
             Some(DatabaseCorrupt | NotADatabase) => StoreError::damaged(error),
             _ => StoreError::Database(error.to_string()),
         })

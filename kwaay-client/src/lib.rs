@@ -23,38 +23,56 @@
 //! reaches the recipient's app under one id, and never again once it is marked read; or else the
 //! sender gets an [`Event::Undelivered`].
 //!
-//! The client has no background task. Call [`Client::receive`] or [`Client::sync`] when the app
-//! comes online, and again whenever [`Client::wait`] returns. [`Client::events`] lists what the
-//! user must know or decide. Every future is `Send`, needs a tokio runtime, and may be dropped at
-//! any point without harm.
+//! While the app is online, [`Client::follow`] brings messages and whatever else is new. Without
+//! it the client does nothing between calls: call [`Client::receive`] or [`Client::sync`] now and
+//! then, and [`Client::events`] for what the user must know or decide. Every future is `Send`,
+//! needs a tokio runtime, and may be dropped at any point without harm.
 
+mod attachment;
 mod builder;
+mod cause;
 mod client;
 mod contact;
+mod delay;
+mod device;
+mod draft;
 mod error;
-mod held;
+mod event;
+mod format;
+mod id;
 mod message;
-mod outbox;
-mod sessions;
+mod outgoing;
+mod platform;
+mod report;
+mod rules;
+mod state;
 mod store;
 mod transport;
-mod trust;
 mod work;
 
+pub use attachment::{Attachment, Progress};
 pub use builder::{Builder, DEFAULT_POOL, DEFAULT_SERVER};
 pub use bytes::Bytes;
-pub use client::{Client, Device, Event, Pools, Status, Unread};
+pub use cause::Cause;
+pub use client::{Client, Connection, Follower, Pools, Status, Unread, Update};
 pub use contact::Contact;
-pub use error::{Error, StoreError};
+pub use delay::Delay;
+pub use device::Device;
+pub use draft::Draft;
+pub use error::{Error, FileError, InputError, Removed, StoreError};
+pub use event::{Event, Events};
+pub use id::MessageId;
 pub use kwaay_core::{
     AccountCode, Address, Kernel, LinkCode, Name, NameError, RosterError, SafetyNumber, Suite,
     Threads, Time,
 };
-pub use kwaay_proto::{Answer, Code, MAX_BODY, MAX_POOL, Refusal, Token};
-pub use message::{Message, MessageId, Outgoing, State};
+pub use kwaay_proto::{Answer, Code, MAX_BODY, MAX_FILE, MAX_MEMBERS, MAX_POOL, Refusal, Token};
+pub use message::Message;
+pub use outgoing::{Member, Outgoing, Tick};
+pub use report::{OpenedBatch, Report};
+pub use state::State;
 pub use store::{KeyKind, StoreKey};
 pub use transport::{
     Answering, NetworkError, NetworkFault, Setting, SettingsError, Transport, TransportError,
     connect,
 };
-pub use work::{OpenedBatch, Report};

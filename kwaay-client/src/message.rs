@@ -1,9 +1,13 @@
 use std::fmt;
-use std::str::FromStr;
 
-use kwaay_core::{Address, Name, Time};
+use kwaay_core::{AccountCode, Address, Name, Time};
+use kwaay_proto::Payload;
+use prost::Message as _;
 
-use crate::Error;
+use crate::error::Result;
+use crate::format::text_of;
+use crate::store::{Item, Tx};
+use crate::{Attachment, MessageId, StoreError};
 
 /// A message for the app.
 #[derive(Clone, PartialEq, Eq)]
@@ -21,9 +25,50 @@ pub struct Message {
     pub sent_at: Time,
     /// Its content, byte for byte.
     pub body: Vec<u8>,
+    /// The sender's word for what the body is, such as `text/markdown`.
+    pub content_type: Option<String>,
+    /// For a message to many, the sender's id for the conversation. Any account can name any
+    /// conversation, so the app must decide whether [`Message::from`] is a member.
+    pub conversation: Option<String>,
+    /// For a message to many, the accounts that the sender says it went to, without the sender.
+    pub members: Vec<Name>,
+    /// Its files, for [`Client::download`](crate::Client::download).
+    pub attachments: Vec<Attachment>,
+    /// For a copy of what another device sent to one account, that account's half of the safety
+    /// number, as that device knew it.
+    pub to_code: Option<AccountCode>,
 }
 
 impl Message {
+    /// Reads a stored message, which was checked when it came.
+    pub(crate) fn new(tx: &Tx<'_>, Item { sender, payload, .. }: Item) -> Result<Self> {
+        let payload = Payload::decode(payload).map_err(StoreError::damaged)?;
+        let text = text_of(&payload).ok_or(StoreError::damaged("a message has no text"))?;
+        // Only this account's own devices send copies of what they wrote to others.
+        let is_copy = sender.account == *tx.me() && text.members.is_empty();
+        let to: Name = if is_copy { text.to.parse()? } else { tx.me().clone() };
+        let code = |first| AccountCode::of_fingerprint(to.as_str(), tx.party.suite(), first);
+        let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+        Ok(Self {
+            id: text.id.parse()?,
+            sent_at: Time::from_unix(text.sent_at),
+            body: text.body.to_vec(),
+            content_type: given(&text.content_type),
+            conversation: given(&text.conversation),
+            members: text.members.iter().map(|name| name.parse()).collect::<Result<_, _>>()?,
+            attachments: text.attachments.iter().map(Attachment::new).collect::<Result<_>>()?,
+            to_code: payload.to_identity.as_array().filter(|_| is_copy).map(code),
+            from: sender.account,
+            device: sender.device,
+            to,
+        })
+    }
+
+    /// What [`Client::mark_read`](crate::Client::mark_read) knows it by.
+    pub fn key(&self) -> (Address, MessageId) {
+        (self.from.device(self.device), self.id.clone())
+    }
+
     /// The body, if it is UTF-8.
     pub fn text(&self) -> Option<&str> {
         str::from_utf8(&self.body).ok()
@@ -33,97 +78,5 @@ impl Message {
 impl fmt::Debug for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Message({} from {}, {} bytes)", self.id, self.from, self.body.len())
-    }
-}
-
-/// 1 to 64 visible ASCII characters that name a message. It travels only inside the encryption.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct MessageId(String);
-
-impl MessageId {
-    pub(crate) fn from_random(bytes: [u8; 16]) -> Self {
-        Self(hex::encode(bytes))
-    }
-
-    /// Its text.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl FromStr for MessageId {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let text = text.trim();
-        let valid = (1..=64).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_graphic());
-        valid.then(|| Self(text.to_owned())).ok_or(Error::BadId)
-    }
-}
-
-impl fmt::Display for MessageId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
-    }
-}
-
-/// A message that this device has accepted for sending.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Outgoing {
-    /// Its id.
-    pub id: MessageId,
-    /// Its recipient.
-    pub to: Name,
-    /// When it was accepted.
-    pub sent_at: Time,
-    /// The furthest that it has got with any of the recipient's devices.
-    pub state: State,
-    /// Why it is still queued, or why it failed.
-    pub cause: Option<String>,
-    /// How far it has got with each device, this account's other devices included.
-    pub devices: Vec<(Address, State)>,
-}
-
-/// How far a message has got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    /// It is safe in the outbox, and the next sync tries again.
-    Queued,
-    /// The server has it.
-    Sent,
-    /// The recipient has stored it and said so, end to end.
-    Delivered,
-    /// No receipt came in 30 days. It may or may not have arrived.
-    Unconfirmed,
-    /// It was refused for good.
-    Failed,
-}
-
-impl State {
-    /// Its name in lower case.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Queued => "queued",
-            Self::Sent => "sent",
-            Self::Delivered => "delivered",
-            Self::Unconfirmed => "unconfirmed",
-            Self::Failed => "failed",
-        }
-    }
-}
-
-impl FromStr for State {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let all = [Self::Queued, Self::Sent, Self::Delivered, Self::Unconfirmed, Self::Failed];
-        all.into_iter().find(|state| state.as_str() == text).ok_or("not the state of a message")
-    }
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
     }
 }

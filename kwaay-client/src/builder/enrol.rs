@@ -2,149 +2,188 @@
 
 use std::sync::Arc;
 
-use kwaay_core::{Name, Party, Roster};
-use kwaay_proto::{Code, Device, MAX_POOL, Register, Status};
+use kwaay_core::{DAY, Name, Party, Roster};
+use kwaay_proto::{Acknowledge, Code, Device, MAX_POOL, Register, token_hash};
 use rand::RngExt;
 
-use super::{Builder, system_rng};
-use crate::Client;
+use super::{Builder, DEFAULT_POOL};
 use crate::error::{Error, Result};
-use crate::store::{Database, Lock, Rng, Store, Tx, blocking};
-use crate::trust::{self, FIRST_DEVICE};
-use crate::work::{Kind, SHARED_POOL, Work, make_batch};
+use crate::rules::trust::FIRST_DEVICE;
+use crate::rules::{account, prekeys};
+use crate::store::{Enrolment, Front, Kind, Lock, NewDevice, Sibling, Tx, blocking};
+use crate::work::Engine;
+use crate::{Client, Delay, StoreError, platform};
+
+/// How many numbers a joining device draws before it gives up on finding a free one.
+const DRAWS: usize = 8;
 
 impl Builder {
     /// Makes an identity, registers `name` with it, and publishes its prekeys.
     ///
     /// If it fails, call it again. It also registers an existing device again, with the same
-    /// identity and outbox, on a server that has forgotten it.
+    /// identity and outbox, on a server that has forgotten it or on another one.
     pub async fn register(self, name: &str) -> Result<Client> {
-        self.enrol(name.parse()?, false).await
+        self.enrol(name.parse()?, Enrolment::Found).await
     }
 
     /// Makes an identity and asks to join the account `name`. Within an hour, give its
     /// [`Client::link_code`] to [`Client::link`] on one of the account's devices. Until then, calls
     /// that need the server fail with [`Error::NotLinked`].
     pub async fn join(self, name: &str) -> Result<Client> {
-        self.enrol(name.parse()?, true).await
+        self.enrol(name.parse()?, Enrolment::Join).await
     }
 
-    async fn enrol(mut self, name: Name, join: bool) -> Result<Client> {
-        if self.pool > MAX_POOL {
+    async fn enrol(mut self, name: Name, how: Enrolment) -> Result<Client> {
+        if self.pool.is_some_and(|pool| pool > MAX_POOL) {
             return Err(Error::PoolTooLarge);
         }
+        self.label.as_deref().map(account::check_label).transpose()?;
         // A mistake must leave no folder behind. One that is there may have the other settings.
-        self.given.url()?;
+        let route = self.given.or_stored(None)?;
         if self.transport.is_none() && !self.folder.exists() {
-            self.given.clone().route().connect(None)?;
+            route.connect(None)?;
         }
-        Database::create_folder(&self.folder)?;
-        let lock = Arc::new(Lock::take(&self.folder, Work::LOCK).await?);
-        let client = match self.resume(&name, join, &lock).await? {
-            Some(client) => client,
-            None => {
-                let device =
-                    if join { self.generator().random_range(2..10_000) } else { FIRST_DEVICE };
-                let party =
-                    Party::generate(self.suite, name.device(device).to_string(), self.generator())
-                        .expect("an address with a name is short enough");
-                let database = self.database().await?;
-                self.unlock(database, Some(party)).await?
+        platform::create_private_folder(&self.folder).map_err(StoreError::file(&self.folder))?;
+        let _lock = self
+            .runtime
+            .delays
+            .watch(Delay::Setup, Lock::take(&self.folder.join("work.lock")))
+            .await?;
+        let mut resumed = self.resume(&name, how).await?;
+        let mut draws = 1..DRAWS;
+        loop {
+            let engine = match resumed.take() {
+                Some(engine) => engine,
+                None => self.install(&name, how).await?,
+            };
+            let is_new = !engine.store.read(|tx| Ok(tx.device.registered)).await?;
+            match self.announce(&engine, how, is_new).await {
+                Err(error)
+                    if error.code() == Some(Code::DeviceTaken)
+                        && is_new
+                        && draws.next().is_some() => {}
+                outcome => return outcome.map(|()| Client::new(engine)),
             }
-        };
-        // After `resume`, so that a folder which is set up already keeps its address.
-        self.remember_server(&client).await?;
-        let work = Work::with_lock(&client, lock).await?;
-        if let Err(error) = announce(&work, self.invite, self.pool, join).await {
-            if error.code() == Some(Code::DeviceTaken) {
-                // So that the next try draws another number.
-                let sql = "DELETE FROM device WHERE NOT registered";
-                client.store.transact(|tx| tx.run(sql, ())).await?;
-            }
-            return Err(error);
         }
-        drop(work);
-        Ok(client)
     }
 
     /// The device in the folder, if it is the one to register. One that no server has confirmed
     /// makes way for another name or suite; any other is never replaced.
-    async fn resume(
-        &mut self,
-        name: &Name,
-        join: bool,
-        lock: &Arc<Lock>,
-    ) -> Result<Option<Client>> {
-        let database = self.database().await?;
-        if !database.has_device()? {
+    async fn resume(&mut self, name: &Name, how: Enrolment) -> Result<Option<Engine>> {
+        let folder = self.folder.clone();
+        if !blocking(move || Front::open(&folder, true)?.has_device()).await? {
             return Ok(None);
         }
-        let client = self.unlock(database, None).await?;
-        let work = Work::with_lock(&client, Arc::clone(lock)).await?;
-        let registered = work.transact(|tx| tx.is_registered()).await?;
-        let same = client.name() == name
-            && (registered
-                || (client.suite() == self.suite
-                    && (client.address().device != FIRST_DEVICE) == join));
-        let taken = Error::AlreadyRegistered(client.name().clone());
-        let known = match work.call_after_restore(Status {}).await {
+        let engine = self.unlock().await?;
+        let (address, suite) = (engine.store.address(), engine.store.party().suite());
+        let (registered, stored) =
+            engine.store.read(|tx| Ok((tx.device.registered, tx.settings().route()?))).await?;
+        let is_as_asked =
+            suite == self.suite && (address.device == FIRST_DEVICE) == (how == Enrolment::Found);
+        let same = address.account == *name && (registered || is_as_asked);
+        let taken = Error::AlreadyRegistered(address.account.clone());
+        let known = match engine.call(Acknowledge::default()).await {
             Ok(_) => true,
-            Err(Error::UnknownDevice | Error::NotLinked) => false,
+            Err(
+                Error::UnknownDevice | Error::Removed(_) | Error::NotLinked | Error::WrongServer(_),
+            ) => false,
             Err(_) if registered => return Err(taken),
             Err(error) => return Err(error),
         };
-        drop(work);
+        if self.transport.is_none() {
+            // A device that takes this one's place keeps its settings.
+            let route = self.given.or_stored(Some(&stored))?;
+            (self.given.server, self.given.authority, self.given.client_key) =
+                (Some(route.server), route.authority, route.client_key);
+        }
         match (same, registered, known) {
-            (true, false, _) | (true, true, false) => Ok(Some(client)),
-            (false, false, false) => {
-                let given = self.given.clone();
-                self.given = client.store.transact(move |tx| given.or_stored(tx)).await?;
-                self.rng = Arc::into_inner(client.store).map(Store::into_rng);
-                Ok(None)
-            }
+            (true, false, _) | (true, true, false) => Ok(Some(engine)),
+            (false, false, false) => Ok(None),
             _ => Err(taken),
         }
     }
 
-    fn generator(&mut self) -> &mut Rng {
-        self.rng.get_or_insert_with(system_rng)
+    async fn install(&mut self, name: &Name, how: Enrolment) -> Result<Engine> {
+        let (folder, key, mut rng) = (self.folder.clone(), Arc::clone(&self.key), self.fork_rng());
+        let number =
+            if how == Enrolment::Join { rng.random_range(2..10_000) } else { FIRST_DEVICE };
+        let party = Party::generate(self.suite, name.device(number).to_string(), &mut rng);
+        let party =
+            party.expect("an address with a name is short enough").with_threads(self.threads);
+        let new = NewDevice {
+            party,
+            pool: (DEFAULT_POOL, false),
+            sender_pool: prekeys::LEAST_SENDER_POOL,
+        };
+        self.start(move || Front::open(&folder, true)?.install(&key, new, rng)).await
     }
 
-    async fn database(&mut self) -> Result<Database> {
-        let folder = self.folder.clone();
-        blocking(move || Database::open(&folder, true)).await
+    /// Registers with one shared prekey, which is the least that works, and then fills the pools.
+    async fn announce(&mut self, engine: &Engine, how: Enrolment, is_new: bool) -> Result<()> {
+        engine.draw_token().await?;
+        if is_new {
+            // So that the next try needs only the setting that was wrong.
+            engine.remember_route().await?;
+        }
+        let (hash, invite, pool, label) =
+            (token_hash(engine.token().await?), self.invite.clone(), self.pool, self.label.clone());
+        let prepare = move |tx: &mut Tx<'_>| {
+            if is_new {
+                (tx.device.pool, tx.device.pool_is_fixed) =
+                    (pool.unwrap_or(DEFAULT_POOL), pool.is_some());
+                label.map_or(Ok(()), |label| account::set_label(tx, tx.address.device, &label))?;
+            }
+            begin(tx, how)?;
+            let batch = prekeys::make(tx, Kind::Shared, 1, false)?;
+            let identity = tx.party.peer().identity().as_bytes().to_vec().into();
+            let call = Register {
+                account: tx.me().to_string(),
+                device: Some(Device { number: tx.address.device, identity }),
+                batches: vec![batch.to_bytes().into()],
+                invite,
+                join: how == Enrolment::Join,
+                proof: tx.party.sign_registration(&hash).into(),
+            };
+            // From here on, the server's stock says whether it has this prekey.
+            prekeys::uploaded(tx, &batch.id()).map(|()| (call, batch))
+        };
+        let (call, batch) = engine.store.write(prepare).await?;
+        engine.call(call).await?;
+        engine.remember_route().await?;
+        if how == Enrolment::Join {
+            return Ok(());
+        }
+        let offer = move |tx: &mut Tx<'_>| {
+            // A server that has had this device before may hold more of it, or less.
+            tx.device.stock_taken = Some(tx.device.stock_heard).filter(|_| tx.device.uploads == 1);
+            tx.device.refill_at = 0;
+            batch.prekeys().try_for_each(|(id, _)| tx.prekeys().set_offered(&id, true))
+        };
+        engine.store.note(offer).await?;
+        // What a broken line leaves of this goes up with the next sync.
+        engine.refill().await?;
+        let confirm = |tx: &mut Tx<'_>| {
+            tx.device.registered = true;
+            Ok(())
+        };
+        engine.store.write(confirm).await
     }
 }
 
-/// Registers with a first batch of shared prekeys, and then fills the pools.
-async fn announce(work: &Work<'_>, invite: String, pool: usize, join: bool) -> Result<()> {
-    let prepare = move |tx: &mut Tx<'_>| {
-        let (address, identity) = (tx.address, tx.party.peer().identity());
-        tx.run("UPDATE device SET pool = ? WHERE NOT registered", (pool as i64,))?;
-        match trust::pinned(tx, &address.account)? {
-            None if !join => trust::pin(tx, &Roster::new(address.clone(), identity.clone()))?,
-            _ => {
-                tx.run("UPDATE device SET asked_to_join = ?", (join,))?;
-                trust::doubt(tx, &address.account)?;
-            }
-        }
-        let batch = make_batch(tx, Kind::Shared, if join { 1 } else { SHARED_POOL })?;
-        Ok(Register {
-            account: address.account.to_string(),
-            device: Some(Device {
-                number: address.device,
-                identity: identity.as_bytes().to_vec().into(),
-            }),
-            batches: vec![batch.to_bytes().into()],
-            invite,
-            join,
-            ..Default::default()
-        })
-    };
-    work.call_after_restore(work.transact(prepare).await?).await?;
-    if !join {
-        work.top_up(&mut work.take_stock().await?).await?;
-        work.transact(|tx| tx.run("UPDATE device SET registered = 1", ())).await?;
+/// What a device goes by for its own account, until the server has been asked.
+fn begin(tx: &mut Tx<'_>, how: Enrolment) -> Result<()> {
+    let is_first = tx.contacts().roster(tx.me())?.is_none();
+    if is_first && how == Enrolment::Found {
+        tx.device.upkeep_at = tx.now + DAY;
+        tx.siblings()
+            .save(&Sibling { linked_at: tx.now, ..tx.siblings().get(tx.address.device)? })?;
+        return account::adopt(
+            tx,
+            &Roster::new(tx.address.clone(), tx.party.peer().identity().clone()),
+        );
     }
-    Ok(())
+    tx.device.asked_to = Some(how);
+    tx.device.awaiting_since = tx.device.awaiting_since.or(is_first.then_some(tx.now));
+    tx.contacts().set_lookup(tx.me(), None)?;
+    tx.contacts().doubt(tx.me())
 }

@@ -2,10 +2,13 @@
 
 mod contacts;
 mod devices;
+mod follow;
 mod receive;
 mod send;
+mod signal;
 mod status;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,66 +16,94 @@ use std::sync::Arc;
 use kwaay_core::{Address, Name, Suite};
 use tokio::sync::Mutex;
 
-pub use self::devices::Device;
+pub use self::follow::{Connection, Follower, Update};
 pub use self::receive::Unread;
-pub(crate) use self::receive::inbox_size;
-pub use self::status::{Event, Pools, Status};
+pub use self::status::{Pools, Status};
 use crate::error::Result;
+use crate::rules::restores;
 use crate::store::Store;
-use crate::work::{Work, start_afresh};
-use crate::{Builder, Report, StoreKey, Transport};
+use crate::work::{Engine, Scope};
+use crate::{Report, StoreKey};
 
 /// One device. Clones share it, and several processes may open the same folder.
 #[derive(Clone)]
 pub struct Client {
-    pub(crate) store: Arc<Store>,
-    pub(crate) transport: Arc<dyn Transport>,
-    pub(crate) inbox_limit: i64,
+    pub(crate) engine: Arc<Engine>,
     /// Held by this client's [`Unread`], so that asking for another is an error and no deadlock.
-    pub(crate) reading: Arc<Mutex<()>>,
+    reading: Arc<Mutex<()>>,
 }
 
 impl Client {
     /// Starts to set up or open the device in `folder`.
-    pub fn builder(folder: impl Into<PathBuf>, key: StoreKey) -> Builder {
-        Builder::new(folder.into(), key)
+    pub fn builder(folder: impl Into<PathBuf>, key: StoreKey) -> crate::Builder {
+        crate::Builder::new(folder.into(), key)
+    }
+
+    pub(crate) fn new(engine: Engine) -> Self {
+        Self { engine: engine.into(), reading: Arc::default() }
     }
 
     /// Its account.
     pub fn name(&self) -> &Name {
-        &self.store.address.account
+        &self.address().account
     }
 
     /// Its account and device number.
     pub fn address(&self) -> &Address {
-        &self.store.address
+        self.store().address()
     }
 
     /// Its suite.
     pub fn suite(&self) -> Suite {
-        self.store.party.suite()
+        self.store().party().suite()
     }
 
     /// Which handshake opened its first connection to a `kemtls://` server, in words for the user.
     pub fn via(&self) -> Option<&str> {
-        self.transport.via()
+        self.engine.way.transport.via()
     }
 
-    /// Does all pending work: fetches and opens mail, sends receipts and resets, resends, and
-    /// refills prekeys. New messages stay unread. It never sleeps on a backoff.
+    /// Does all pending work: fetches and opens mail, sends receipts and resets, resends, refills
+    /// prekeys and uploads attachments. New messages stay unread. It never sleeps on a backoff.
     pub async fn sync(&self) -> Result<Report> {
-        let mut work = Work::begin(self).await?;
-        let report = work.sync().await?;
-        work.transact(|tx| tx.run("UPDATE device SET registered = 1 WHERE NOT registered", ()))
-            .await?;
-        Ok(report)
+        let engine = &self.engine;
+        let work = async {
+            let mut report = engine.sync(Scope::All).await?;
+            if engine.upload(None, HashMap::new(), None).await? {
+                report.resets += engine.flush(Scope::All).await?;
+            }
+            Ok(report)
+        };
+        engine.heeding_removal(work.await).await
+    }
+
+    /// Posts what is due, and fetches nothing. With nothing due it makes no request.
+    ///
+    /// This account's other devices hear of a change, such as a block or a message's new state,
+    /// with this device's next request. Call this if there may be none for a while.
+    pub async fn flush(&self) -> Result<()> {
+        if self.store().read(|tx| crate::rules::expire::is_overdue(tx)).await? {
+            return self.sync().await.map(drop);
+        }
+        self.engine.heeding_removal(self.engine.flush(Scope::Spare).await).await.map(drop)
     }
 
     /// Drops every prekey secret and session, and publishes fresh prekeys. Conversations resume by
-    /// themselves. Call it after restoring the store, in case the server cannot tell.
+    /// themselves. A device does this unasked when it finds that its folder is a copy. Call it
+    /// after restoring the image of a whole disk, in case the server cannot tell either.
     pub async fn reset(&self) -> Result<Report> {
-        Work::begin(self).await?.transact(start_afresh).await?;
+        self.store().write(restores::start_afresh).await?;
         self.sync().await
+    }
+
+    /// Has the store open with `key` from now on, and no longer with the one that it had. Other
+    /// processes that have it open carry on.
+    pub async fn change_key(&self, key: StoreKey) -> Result<()> {
+        self.store().change_key(key).await
+    }
+
+    fn store(&self) -> &Store {
+        &self.engine.store
     }
 }
 

@@ -1,23 +1,25 @@
 use std::ops::Deref;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use kwaay_core::{Address, Time};
-use kwaay_proto::Wait;
+use kwaay_core::Address;
 use tokio::sync::OwnedMutexGuard;
+use tokio::time::{Instant, timeout};
 
 use crate::error::{Error, Result};
-use crate::store::{Lock, Parsed, Sealed, Store, Tx};
-use crate::work::{exchange, has_due_work};
-use crate::{Client, Message, MessageId};
+use crate::rules::{deliver, expire};
+use crate::store::{Lock, Tx};
+use crate::work::has_due_work;
+use crate::{Attachment, Client, Delay, Message, MessageId, Progress};
 
 /// The most bytes of stored messages in one [`Unread`].
 const PAGE_BYTES: usize = 4 << 20;
 
 const LONG_POLL: Duration = Duration::from_secs(25);
 
-/// How often [`Client::wait`] looks for what another process has fetched, or a backoff that ended.
-const GLANCE: Duration = Duration::from_millis(500);
+/// How often a waiting call looks for what another process has stored, or a backoff that ended.
+pub(super) const GLANCE: Duration = Duration::from_millis(500);
 
 /// The oldest unread messages: a slice of [`Message`], and the right to mark them read.
 ///
@@ -27,7 +29,7 @@ const GLANCE: Duration = Duration::from_millis(500);
 pub struct Unread {
     messages: Vec<Message>,
     rows: Vec<i64>,
-    store: Arc<Store>,
+    client: Client,
     lock: Lock,
     _reading: OwnedMutexGuard<()>,
 }
@@ -40,15 +42,12 @@ impl Unread {
 
     /// Erases only the first `count`.
     pub async fn mark_first_read(self, count: usize) -> Result<()> {
-        let Self { rows, store, lock, .. } = self;
+        let Self { rows, client, lock, .. } = self;
+        // The lock is handed back, so that it is held until after the commit.
         let erase = move |tx: &mut Tx<'_>| {
-            for row in rows.into_iter().take(count) {
-                tx.run("DELETE FROM inbox WHERE seq = ?", (row,))?;
-            }
-            // Handed back, so that it is held until after the commit.
-            Ok(lock)
+            rows.into_iter().take(count).try_for_each(|row| tx.inbox().remove(row)).map(|()| lock)
         };
-        store.transact(erase).await.map(drop)
+        client.store().write(erase).await.map(drop)
     }
 }
 
@@ -77,91 +76,79 @@ impl Client {
     /// marking them read, until there are none.
     pub async fn unread(&self) -> Result<Unread> {
         let reading = Arc::clone(&self.reading).try_lock_owned().or(Err(Error::AlreadyReading))?;
-        let lock = Lock::take(&self.store.folder, "read.lock").await?;
-        let (rows, messages) = self.store.transact(|tx| page(tx)).await?.into_iter().unzip();
-        Ok(Unread { messages, rows, store: Arc::clone(&self.store), lock, _reading: reading })
+        let store = self.store();
+        let lock = store
+            .runtime
+            .delays
+            .watch(Delay::Reader, Lock::take(&store.folder.join("read.lock")))
+            .await?;
+        let (rows, messages) = store.read(|tx| page(tx)).await?;
+        Ok(Unread { messages, rows, client: self.clone(), lock, _reading: reading })
     }
 
     /// The same messages as [`Client::unread`] with no lock, for an app that handles them at its
     /// own pace and in any order. Two processes that do this may both get a message.
     pub async fn peek(&self) -> Result<Vec<Message>> {
-        Ok(self.store.transact(|tx| page(tx)).await?.into_iter().map(|(_, m)| m).collect())
+        Ok(self.store().read(|tx| page(tx)).await?.1)
     }
 
-    /// Erases unread messages, each named by the device that sent it and its id. Those that are
-    /// gone already are passed over.
+    /// Erases unread messages, each named by its [key](Message::key). Those that are gone already
+    /// are passed over.
     pub async fn mark_read(&self, messages: Vec<(Address, MessageId)>) -> Result<()> {
-        let sql = "DELETE FROM inbox WHERE seq = (SELECT seq FROM inbox
-                   WHERE account = ? AND device = ? AND id = ? AND held IS NULL ORDER BY seq)";
-        let erase = move |tx: &mut Tx<'_>| {
-            messages.iter().try_for_each(|(from, id)| {
-                tx.run(sql, (from.account.as_str(), from.device, id.as_str())).map(drop)
+        self.store()
+            .write(move |tx| {
+                messages.iter().try_for_each(|(from, id)| tx.inbox().remove_named(from, id))
             })
-        };
-        self.store.transact(erase).await
+            .await
+    }
+
+    /// Saves an attachment in `folder`, which is made if need be, and gives its path. The name is
+    /// the sender's as far as that is safe, and no file is replaced.
+    ///
+    /// The file appears only once all of it has verified. To cancel, drop the future. The same call
+    /// then carries on from where it was, after a crash too. `on_progress` must not block.
+    pub async fn download(
+        &self,
+        attachment: &Attachment,
+        folder: impl AsRef<Path>,
+        on_progress: impl Fn(Progress),
+    ) -> Result<PathBuf> {
+        self.engine.download(attachment, folder.as_ref(), on_progress).await
     }
 
     /// Returns when there may be something to do, or after 25 seconds: then call
-    /// [`Client::receive`]. It holds no lock, so other calls and processes carry on meanwhile.
+    /// [`Client::receive`]. [`Client::follow`] is quicker by a round trip.
     pub async fn wait(&self) -> Result<()> {
-        let limit = self.inbox_limit;
-        let look = move |tx: &mut Tx<'_>| {
-            let unread = tx.exists("SELECT 1 FROM inbox WHERE held IS NULL", ())?;
-            Ok((unread || has_due_work(tx)?, inbox_size(tx)? >= limit))
+        let is_ready = || {
+            self.store().read(|tx| {
+                let has_mail =
+                    tx.inbox().any_before(deliver::horizon(tx)?)? || tx.incoming().any()?;
+                Ok(has_mail || expire::is_due(tx)? || has_due_work(tx)?)
+            })
         };
-        let (ready, full) = self.store.transact(look).await?;
-        if ready {
+        let (mut changes, deadline) = (self.store().changes(), Instant::now() + LONG_POLL);
+        if is_ready().await? {
             return Ok(());
         }
-        let mail = async {
-            if full {
-                // Nothing would be fetched, however much mail there is.
-                tokio::time::sleep(LONG_POLL).await;
-            } else {
-                exchange(
-                    self,
-                    0,
-                    Wait { seconds: LONG_POLL.as_secs() as u32, ..Default::default() },
-                )
-                .await?;
-            }
-            Ok(())
-        };
         let change = async {
             loop {
-                tokio::time::sleep(GLANCE).await;
-                if self.store.transact(look).await? != (false, full) {
+                let _ = timeout(GLANCE, changes.changed()).await;
+                if is_ready().await? {
                     return Ok(());
                 }
             }
         };
-        tokio::select! {
+        let mail = self.engine.listen(deadline - Instant::now() + GLANCE);
+        let outcome = tokio::select! {
             result = mail => result,
             result = change => result,
-        }
+        };
+        self.engine.heeding_removal(outcome).await
     }
 }
 
-fn page(tx: &Tx<'_>) -> Result<Vec<(i64, Message)>> {
-    let sql = "SELECT seq, id, account, device, recipient, sent_at, body FROM inbox
-               WHERE held IS NULL ORDER BY seq";
-    let rows = tx.page(sql, (), PAGE_BYTES, |row: &(_, _, _, _, _, _, Vec<u8>)| row.6.len())?;
-    let open = |(row, Parsed(id), Parsed(from), device, Parsed(to), sent_at, body): (
-        _,
-        _,
-        _,
-        _,
-        _,
-        _,
-        Vec<u8>,
-    )| {
-        let body = std::mem::take(&mut *tx.unseal(Sealed::Body, &body)?);
-        Ok((row, Message { id, from, device, to, sent_at: Time::from_unix(sent_at), body }))
-    };
-    rows.into_iter().map(open).collect()
-}
-
-/// The stored bytes of unread and held messages.
-pub(crate) fn inbox_size(tx: &Tx<'_>) -> Result<i64> {
-    tx.value("SELECT ifnull(sum(size), 0) FROM inbox", ())
+/// The oldest unread messages, and their rows.
+pub(super) fn page(tx: &Tx<'_>) -> Result<(Vec<i64>, Vec<Message>)> {
+    let items = tx.inbox().page_before(deliver::horizon(tx)?, PAGE_BYTES)?;
+    items.into_iter().map(|item| Ok((item.seq, Message::new(tx, item)?))).collect()
 }

@@ -9,10 +9,9 @@ use rand::CryptoRng;
 use unicode_normalization::UnicodeNormalization;
 use zeroize::{Zeroize, Zeroizing};
 
-use super::Cipher;
-use crate::StoreError;
+use crate::{StoreError, platform};
 
-/// What protects the secrets and messages in a store.
+/// What protects a store.
 #[non_exhaustive]
 pub enum StoreKey {
     /// A random key from the app, such as one kept in the system's keychain.
@@ -25,39 +24,21 @@ pub enum StoreKey {
 }
 
 /// Which kind of [`StoreKey`] a store has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
 #[non_exhaustive]
 pub enum KeyKind {
     /// [`StoreKey::Bytes`].
+    #[strum(serialize = "key")]
     Bytes,
     /// [`StoreKey::Passphrase`].
+    #[strum(serialize = "passphrase")]
     Passphrase,
     /// [`StoreKey::KeyFile`].
+    #[strum(serialize = "key file")]
     KeyFile,
 }
 
-impl KeyKind {
-    /// What the store calls it, and errors too.
-    pub(super) fn as_str(self) -> &'static str {
-        match self {
-            Self::Bytes => "key",
-            Self::Passphrase => "passphrase",
-            Self::KeyFile => "key file",
-        }
-    }
-
-    pub(super) fn named(name: &str) -> Option<Self> {
-        [Self::Bytes, Self::Passphrase, Self::KeyFile]
-            .into_iter()
-            .find(|kind| kind.as_str() == name)
-    }
-}
-
-impl fmt::Display for KeyKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
+const FILE: &str = "key";
 
 impl StoreKey {
     pub(super) fn kind(&self) -> KeyKind {
@@ -68,13 +49,13 @@ impl StoreKey {
         }
     }
 
-    /// Writes the key file of a new store, unless there is one.
+    /// Writes the key file, if it needs one and there is none.
     pub(super) fn prepare(
         &self,
         folder: &Path,
         rng: &mut impl CryptoRng,
     ) -> Result<(), StoreError> {
-        let path = folder.join("key");
+        let path = folder.join(FILE);
         if !matches!(self, Self::KeyFile) || path.exists() {
             return Ok(());
         }
@@ -84,13 +65,27 @@ impl StoreKey {
             file.write_all(text.as_bytes())?;
             file.as_file().sync_all()?;
             file.persist(&path)?;
-            fs::File::open(folder)?.sync_all()
+            platform::sync_folder(folder)
         };
         write().map_err(StoreError::file(&path))
     }
 
-    pub(super) fn cipher(&self, folder: &Path, salt: &[u8; 16]) -> Result<Cipher, StoreError> {
-        let key = match self {
+    /// Removes the key file of a store that no longer has one.
+    pub(super) fn remove_unused_file(&self, folder: &Path) -> Result<(), StoreError> {
+        let path = folder.join(FILE);
+        if matches!(self, Self::KeyFile) || !path.exists() {
+            return Ok(());
+        }
+        fs::remove_file(&path).map_err(StoreError::file(path))
+    }
+
+    pub(super) fn expect(&self, expected: KeyKind) -> Result<(), StoreError> {
+        let given = self.kind();
+        if given == expected { Ok(()) } else { Err(StoreError::OtherKind { expected, given }) }
+    }
+
+    pub(super) fn derive(&self, folder: &Path, salt: &[u8; 16]) -> Result<Secret<32>, StoreError> {
+        Ok(match self {
             Self::Bytes(key) => Secret::copy_of(key),
             Self::Passphrase(text) if text.is_empty() => return Err(StoreError::EmptyPassphrase),
             Self::Passphrase(text) => {
@@ -102,15 +97,14 @@ impl StoreKey {
                     .map_err(|error| StoreError::Database(error.to_string()))?
             }
             Self::KeyFile => {
-                let path = folder.join("key");
+                let path = folder.join(FILE);
                 let text = Zeroizing::new(fs::read(&path).map_err(StoreError::file(path))?);
                 let mut key = Zeroizing::new([0; 32]);
                 hex::decode_to_slice(text.trim_ascii(), &mut *key)
                     .map_err(|_| StoreError::WrongKey(self.kind()))?;
                 Secret::copy_of(&key)
             }
-        };
-        Ok(Cipher(key))
+        })
     }
 }
 

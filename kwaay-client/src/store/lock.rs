@@ -1,28 +1,35 @@
 use std::fs::{File, TryLockError};
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use super::private_file;
-use crate::StoreError;
+use crate::{StoreError, platform};
 
 const RETRY: Duration = Duration::from_millis(5);
 
-/// A lock among all the processes and tasks that share a store. The system frees it when its
-/// holder dies.
+/// A lock on a file, among all the processes and tasks that share a store. The system frees it
+/// when its holder dies.
 #[derive(Debug)]
-pub(crate) struct Lock(File);
+pub(crate) struct Lock(pub File);
 
 impl Lock {
     /// Polls, because a thread blocked on the lock could not be cancelled.
-    pub async fn take(folder: &Path, name: &str) -> Result<Self, StoreError> {
-        let path = folder.join(name);
-        let file = private_file(&path)?;
+    pub async fn take(path: &Path) -> Result<Self, StoreError> {
         loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(Self(file)),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(RETRY).await,
-                Err(TryLockError::Error(error)) => return Err(StoreError::file(path)(error)),
+            match platform::private_file(path).and_then(Self::try_take) {
+                Ok(Some(lock)) => return Ok(lock),
+                Ok(None) => tokio::time::sleep(RETRY).await,
+                Err(error) => return Err(StoreError::file(path)(error)),
             }
+        }
+    }
+
+    /// `None` if another holds it.
+    pub fn try_take(file: File) -> io::Result<Option<Self>> {
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
         }
     }
 }

@@ -1,128 +1,137 @@
-//! A device's pending work. One process at a time does it, and a crash after any commit leaves
-//! what the next sync needs to carry on.
+//! A device's pending work: the requests, in their order, between the [rules](crate::rules).
+//!
+//! No lock spans a request. Processes that share a store may overlap, which costs some traffic and
+//! does no harm, and a crash after any commit leaves what the next sync needs to carry on.
 
 mod batches;
-mod encrypt;
-mod expire;
+mod download;
 mod fetch;
 mod flush;
-mod open;
-mod prekeys;
-mod refusals;
-mod resets;
+mod introduce;
+mod line;
+mod listen;
+mod pipeline;
+mod plan;
 mod rosters;
 mod server;
+mod spool;
+mod stock;
+mod traffic;
+mod upkeep;
+mod upload;
+mod way;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
 
-use kwaay_proto::{Acknowledge, Status};
+use futures_util::future::join;
+use kwaay_proto::Acknowledge;
 
-pub(crate) use self::flush::has_due_work;
-pub(crate) use self::open::store_message;
-pub(crate) use self::prekeys::{Kind, Offer, SHARED_POOL, make_batch, sender_prekeys};
-pub(crate) use self::server::{exchange, start_afresh};
-use crate::Client;
+pub(crate) use self::line::Line;
+pub(crate) use self::plan::Scope;
+pub(crate) use self::spool::{Spool, check as check_file};
+use self::traffic::Traffic;
+pub(crate) use self::way::Way;
+use crate::Report;
 use crate::error::{Error, Result};
-use crate::store::{Lock, Tx};
+use crate::rules::{expire, news, outbox, prekeys};
+use crate::store::{Store, Tx};
 
-/// What one sync did.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Report {
-    /// The prekeys that were opened.
-    pub batches: Vec<OpenedBatch>,
-    /// How many resets were made, each asking a device to start a session again.
-    pub resets: usize,
-    /// Whether mail was left on the server, for a sync after the inbox has been read.
-    pub more: bool,
+/// An open store and the way to its server.
+pub(crate) struct Engine {
+    pub store: Store,
+    pub way: Way,
+    pub inbox_limit: usize,
+    /// How many follow loops of this process do the pending work, so that other calls need not.
+    pub followers: AtomicUsize,
+    pub traffic: Traffic,
 }
 
-/// A prekey that was opened.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct OpenedBatch {
-    /// Whether it was a shared prekey.
-    pub shared: bool,
-    /// How many handshakes it had.
-    pub handshakes: usize,
-    /// Whether one of them spoiled it for all. Their senders are asked to start again.
-    pub aborted: bool,
-}
-
-/// The right to do pending work on a store.
-pub(crate) struct Work<'a> {
-    client: &'a Client,
-    lock: Arc<Lock>,
-    /// The stored count of spent prekeys, which only the lock's holder changes.
-    spent: AtomicI64,
-    /// How many more bytes the inbox has room for.
-    room: i64,
-    report: Report,
-}
-
-impl<'a> Work<'a> {
-    pub const LOCK: &'static str = "work.lock";
-
-    pub async fn begin(client: &'a Client) -> Result<Self> {
-        Self::with_lock(client, Arc::new(Lock::take(&client.store.folder, Self::LOCK).await?)).await
-    }
-
-    pub async fn with_lock(client: &'a Client, lock: Arc<Lock>) -> Result<Self> {
-        let work =
-            Self { client, lock, spent: AtomicI64::new(0), room: 0, report: Report::default() };
-        work.transact(|_| Ok(())).await?;
-        Ok(work)
-    }
-
-    /// A transaction that keeps the lock until it ends, even if this future is dropped.
-    pub async fn transact<T: Send + 'static>(
-        &self,
-        body: impl FnOnce(&mut Tx<'_>) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let lock = Arc::clone(&self.lock);
-        let run =
-            move |tx: &mut Tx<'_>| Ok((body(tx)?, tx.value("SELECT spent FROM device", ())?, lock));
-        let (value, spent, _) = self.client.store.transact(run).await?;
-        self.spent.store(spent, Relaxed);
-        Ok(value)
-    }
-
-    /// Does all pending work.
-    pub async fn sync(&mut self) -> Result<Report> {
-        // The first answer checks the clock and reveals a restore, before any secret is spent.
-        let mut offer = self.take_stock().await?;
-        self.fetch().await?;
-        self.open_batches(&mut offer).await?;
-        // After the fetch, so that a receipt in the mailbox still counts.
-        let unfetched = self.report.more;
-        self.transact(move |tx| expire::expire(tx, unfetched)).await?;
-        self.flush().await?;
-        self.refill(&mut offer).await?;
-        Ok(std::mem::take(&mut self.report))
-    }
-
-    /// What the server offers on this device's behalf, once all that has no secret is retired.
-    pub async fn take_stock(&self) -> Result<Offer> {
-        self.honour_pause().await?;
-        let stock = self.call_after_restore(Status {}).await?;
-        self.reconcile(stock).await
-    }
-
-    /// Tells the server the count of spent prekeys, so that a restore from here on is noticed.
-    async fn announce_spent(&self) -> Result<()> {
-        self.call(Acknowledge::default()).await.map(drop)
-    }
-
-    async fn honour_pause(&self) -> Result<()> {
-        let left =
-            self.transact(|tx| Ok(tx.value::<i64>("SELECT retry_at FROM device", ())? - tx.now));
-        match u32::try_from(left.await?) {
-            // A longer pause comes from a clock that has since been put back.
-            Ok(seconds @ 1..=server::MAX_PAUSE) => {
-                Err(Error::Busy { seconds, reason: "too many requests".into() })
-            }
-            _ => Ok(()),
+impl Engine {
+    pub fn new(store: Store, way: Way, inbox_limit: usize) -> Self {
+        Self {
+            store,
+            way,
+            inbox_limit,
+            followers: AtomicUsize::new(0),
+            traffic: Traffic::default(),
         }
     }
+
+    /// Does all pending work but uploading attachments.
+    pub async fn sync(&self, scope: Scope) -> Result<Report> {
+        let begin = move |tx: &mut Tx<'_>| {
+            if scope == Scope::All {
+                tx.envelopes().dismount()?;
+                tx.device.refill_at = 0;
+            }
+            expire::is_overdue(tx)
+        };
+        let may_post = !self.store.note(begin).await?;
+        // Sending does not wait for receiving, and goes on if that fails.
+        let post = async { if may_post { self.flush(scope).await } else { Ok(0) } };
+        let (more, posted) = join(self.fetch(), post).await;
+        let mut report = Report { more: more?, ..Report::default() };
+        report.batches = self.open_batches().await?;
+        self.flush(Scope::Lookups).await?;
+        report.resets = posted?;
+        // After the fetch, so that a receipt in the mailbox still counts.
+        self.upkeep(report.more).await?;
+        report.resets += self.flush(scope).await?;
+        self.refill().await?;
+        self.acknowledge().await.map(|()| report)
+    }
+
+    /// The pending work that `send` does when no follow loop does it. Usually there is none.
+    pub async fn tidy_up(&self) -> Result<()> {
+        if self.store.read(|tx| expire::is_due(tx)).await? {
+            return self.sync(Scope::AfterSending).await.map(drop);
+        }
+        self.open_batches().await?;
+        self.flush(Scope::AfterSending).await?;
+        self.refill().await
+    }
+
+    /// The pending work of a follow loop, beside its long poll.
+    pub async fn work_while_following(&self) -> Result<Report> {
+        let (upkeep, rest) =
+            self.store.read(|tx| Ok((expire::is_due(tx)?, has_due_work(tx)?))).await?;
+        if upkeep {
+            return self.sync(Scope::Spare).await;
+        }
+        let mut report = Report::default();
+        if rest {
+            report.resets = self.flush(Scope::Spare).await?;
+            self.refill().await?;
+        }
+        Ok(report)
+    }
+
+    /// Acknowledges what no other request has taken along.
+    pub async fn acknowledge(&self) -> Result<()> {
+        for _ in 0..fetch::PAGES {
+            if !self.store.read(|tx| tx.incoming().has_unacknowledged()).await? {
+                break;
+            }
+            self.call(Acknowledge::default()).await?;
+        }
+        Ok(())
+    }
+
+    /// Passes on a result. If it says that the server has removed this device, nothing that it has
+    /// queued will leave, so that ends.
+    pub async fn heeding_removal<T>(&self, result: Result<T>) -> Result<T> {
+        if let Err(error @ Error::Removed(_)) = &result {
+            let cause = error.into();
+            self.store.write(move |tx| outbox::stop_all(tx, cause)).await?;
+        }
+        result
+    }
+}
+
+/// Whether there is something to post, look up or refill.
+pub(crate) fn has_due_work(tx: &Tx<'_>) -> Result<bool> {
+    Ok(!plan::due_peers(tx, tx.now)?.is_empty()
+        || !tx.contacts().doubted(tx.now)?.is_empty()
+        || news::is_due(tx)?
+        || (tx.device.refill_at <= tx.now && prekeys::needs_refill(tx)?))
 }
