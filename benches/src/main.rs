@@ -4,6 +4,7 @@
 //! [`measure::interleave`] and lays the results out in a [`report::Report`].
 
 mod batch;
+mod client;
 mod compare;
 mod exhaustion;
 mod measure;
@@ -62,6 +63,8 @@ enum Command {
     Primitives(primitives::Args),
     /// The prekey server under load, on SQLite and PostgreSQL
     Server(server::Args),
+    /// What users wait for on a given line: time, round trips, requests, bytes and syncs
+    Client(client::Args),
     /// Print a completion script for a shell
     Completions {
         #[arg(ignore_case = true)]
@@ -70,6 +73,9 @@ enum Command {
     /// The fresh process in which `split-kem` times the first use of the matrix
     #[command(hide = true)]
     FirstUse(split_kem::Args),
+    /// The processes that `client` measures
+    #[command(hide = true, subcommand)]
+    Part(client::Part),
 }
 
 fn main() -> ExitCode {
@@ -95,6 +101,8 @@ fn run(Cli { command, compare, effort, format, plot }: Cli) -> Result<()> {
         Command::Tls(args) => tls::run(&args, effort)?,
         Command::Primitives(args) => primitives::run(&args, effort)?,
         Command::Server(args) => server::run(&args, effort)?,
+        Command::Client(args) => client::run(&args, effort)?,
+        Command::Part(part) => return part.run(),
         Command::FirstUse(args) => return print(&split_kem::first_use(&args)?),
         Command::Completions { shell } => {
             let mut script = Vec::new();

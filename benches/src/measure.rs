@@ -18,7 +18,7 @@ pub struct Effort {
     pub quick: bool,
     /// Take exactly this many rounds, however long they last
     #[arg(long, global = true, value_name = "N", value_parser = crate::options::number::<1, 10_000>)]
-    rounds: Option<usize>,
+    pub rounds: Option<usize>,
 }
 
 impl Effort {
@@ -95,7 +95,8 @@ pub fn progress(steps: usize) -> Result<ProgressBar> {
     Ok(ProgressBar::new(steps as u64).with_style(style).with_finish(ProgressFinish::AndClear))
 }
 
-fn diffie_hellman(samples: &mut Samples) -> Result<()> {
+/// Samples the yardstick.
+pub fn diffie_hellman(samples: &mut Samples) -> Result<()> {
     for _ in 0..10 {
         let [ours, theirs] = [(); 2].map(|()| SecretKey::generate(&mut rand::rng()));
         let (our_public, their_public) = (ours.public_key(), theirs.public_key());
@@ -147,7 +148,7 @@ impl Samples {
     }
 
     /// One row for each metric.
-    fn rows(self, subject: &str) -> Vec<Row> {
+    pub fn rows(self, subject: &str) -> Vec<Row> {
         let row = |(metric, unit, values)| Row::new(subject, metric, unit, values);
         self.0.into_iter().map(row).collect()
     }

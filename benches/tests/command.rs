@@ -230,3 +230,56 @@ fn libsignal_without_node_says_what_to_install() {
     let message = refusal(command.env("PATH", empty.path()).env("XDG_CACHE_HOME", empty.path()));
     assert!(message.contains("needs Node.js and npm"), "{message}");
 }
+
+#[test]
+fn client_counts_what_crosses_the_link() {
+    let report = Report::of("client --quick --link 1gbit,2ms");
+    let cost = |work: &str, cost: &str| report.median("library", &format!("{work}_{cost}"));
+    for work in ["sign_up", "first_message", "later_message", "send_5_at_once", "send_to_2"] {
+        assert!((cost(work, "round_trips") - cost(work, "time") / 2e3).abs() < 0.01, "{work}");
+        assert!(cost(work, "requests") >= 1.0 && cost(work, "bytes_down") > 0.0, "{work}");
+    }
+    // A prekey or a handshake has over 20 KB, and a short message none of either.
+    for (work, way) in [("sign_up", "up"), ("first_message", "up"), ("receive_8_first", "down")] {
+        assert!(cost(work, &format!("bytes_{way}")) > 20_000.0, "{work}");
+    }
+    assert!(cost("later_message", "bytes_up") < 20_000.0);
+    assert!(cost("device", "on_server") > 20_000.0);
+    assert!((1.0..1.1).contains(&(cost("send_1mib", "bytes_up") / 1_048_576.0)));
+    assert!((1.0..1.1).contains(&(cost("receive_1mib", "bytes_down") / 1_048_576.0)));
+    assert!(cost("receive_100", "bytes_down") > 100.0 * 50.0);
+    assert!(cost("idle_hour", "requests") >= 72.0 && cost("repost_1mib", "requests") >= 1.0);
+    assert!(report.rows().all(|row| row["target"].is_null()));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn client_counts_the_syncs_of_the_command_too() {
+    let kwaay = std::path::Path::new(env!("CARGO_BIN_EXE_kwaay-bench")).with_file_name("kwaay");
+    assert!(kwaay.exists(), "build the command first: cargo build --workspace");
+    let arguments = "client --quick --link 0ms --only Calls --sync 1ms --command";
+    let report = Report::of(&format!("{arguments} {}", kwaay.display()));
+    for subject in ["library", "command"] {
+        let [before, all] =
+            ["send_syncs_before_post", "send_syncs"].map(|metric| report.median(subject, metric));
+        // A session's state is committed before its ciphertext leaves.
+        assert!(1.0 <= before && before <= all, "{subject}: {before} of {all}");
+        assert!(report.median(subject, "receive_syncs") >= 1.0);
+    }
+}
+
+#[test]
+fn client_names_a_mistake() {
+    for (arguments, cause) in [
+        ("--link 10", "has no unit"),
+        ("--sync 4mbit", "such as 4ms"),
+        ("--only signup", "choose from sign_up"),
+        ("--server kwaay-server", "needs --command"),
+        ("--folder /nonexistent", "cannot make a folder"),
+        ("--command /nonexistent", "cannot run"),
+        ("--python /nonexistent", "cannot run"),
+    ] {
+        let refusal = refusal(&mut command(&format!("client --quick {arguments}")));
+        assert!(refusal.contains(cause), "{arguments}: {refusal}");
+    }
+}

@@ -1,5 +1,6 @@
 //! What the end-to-end tests share: the real server logic on a virtual clock, an account that
-//! breaks the rules, the fault simulation, and the fixtures of each format version.
+//! breaks the rules, a relay that stands for a slow line, the fault simulation, and
+//! the fixtures of each format version.
 
 pub mod fixtures;
 pub mod logs;
@@ -7,12 +8,16 @@ pub mod simulation;
 pub mod story;
 
 mod host;
+mod link;
 mod puppet;
+mod relay;
 mod tap;
 
 pub use host::{Host, START, copy_folder, count_rows};
 pub use kwaay_core::DAY;
+pub use link::Link;
 pub use puppet::Puppet;
+pub use relay::{Relay, Traffic, Turn};
 pub use tap::{Fault, Seen, Tap};
 
 /// The guide's Rust blocks are doctests.

@@ -8,4 +8,5 @@ mod environment;
 mod fronts;
 mod patience;
 mod proxies;
+mod relay;
 mod support;

@@ -14,10 +14,10 @@ use crate::support::*;
 const SECOND: Duration = Duration::from_secs(1);
 
 /// A paused clock jumps to the next timer even while bytes cross loopback. This keeps jumps short.
-fn tick() {
-    tokio::spawn(async {
+pub fn tick_every(millis: u64) {
+    tokio::spawn(async move {
         loop {
-            sleep(SECOND / 20).await;
+            sleep(Duration::from_millis(millis)).await;
         }
     });
 }
@@ -29,7 +29,7 @@ async fn hang(_tcp: TcpStream) {
 
 #[tokio::test(start_paused = true)]
 async fn a_silent_server_is_given_up_and_a_long_poll_later_than_other_calls() {
-    tick();
+    tick_every(50);
     let transport = plain(listen(hang).await);
     assert_eq!(transport.longest_wait(), 50 * SECOND);
     for (call, seconds) in [("status", 30..=40), ("wait", 60..=75)] {
@@ -42,7 +42,7 @@ async fn a_silent_server_is_given_up_and_a_long_poll_later_than_other_calls() {
 
 #[tokio::test(start_paused = true)]
 async fn silence_ends_a_handshake_an_upload_and_half_an_answer() {
-    tick();
+    tick_every(50);
     let silent = listen(hang).await;
     let authorities = [Certified::new("a").authority, kemtls_authority("a").certificate_pem()];
     for (scheme, authority) in ["https", "kemtls"].into_iter().zip(authorities) {
@@ -63,7 +63,7 @@ async fn silence_ends_a_handshake_an_upload_and_half_an_answer() {
 #[tokio::test(start_paused = true)]
 async fn a_transfer_that_moves_ends_however_long_it_takes() {
     const LEN: usize = 2_000_000;
-    tick();
+    tick_every(50);
     // The kernel's buffers hide a whole upload on other systems, where 4 kB/s is too slow.
     for rate in [16_000, 4_000].into_iter().take(if cfg!(target_os = "linux") { 2 } else { 1 }) {
         let slow = listen(move |mut tcp| async move {
@@ -84,7 +84,7 @@ async fn a_transfer_that_moves_ends_however_long_it_takes() {
 
 #[tokio::test(start_paused = true)]
 async fn an_upload_may_drain_from_a_buffer_on_the_way() {
-    tick();
+    tick_every(50);
     let buffering = listen(|mut tcp| async move {
         read_request(&mut tcp).await;
         sleep(1_000_000 / 16_000 * SECOND).await;
@@ -95,7 +95,7 @@ async fn an_upload_may_drain_from_a_buffer_on_the_way() {
 
 #[tokio::test(start_paused = true)]
 async fn an_answer_that_came_while_the_process_slept_is_read() {
-    tick();
+    tick_every(50);
     let address = listen(|mut tcp| async move {
         read_request(&mut tcp).await;
         tokio::time::advance(13 * 3600 * SECOND).await;
@@ -107,7 +107,7 @@ async fn an_answer_that_came_while_the_process_slept_is_read() {
 
 #[tokio::test(start_paused = true)]
 async fn an_idle_hour_takes_one_connection_and_small_requests() {
-    tick();
+    tick_every(50);
     let counts = Arc::new([AtomicUsize::new(0), AtomicUsize::new(0)]);
     let shared = counts.clone();
     let address = listen(move |mut tcp| {
