@@ -50,3 +50,22 @@ CREATE TABLE pieces (
     PRIMARY KEY (device, seq)
 );
 CREATE INDEX pieces_by_expiry ON pieces (expires) WHERE device > 0;
+
+CREATE TABLE files (
+    id BIGINT PRIMARY KEY, -- new for each upload, even under the same hash
+    hash {bytes} NOT NULL, -- of the id that its sender chose
+    account TEXT NOT NULL, -- empty once it has no owner
+    length BIGINT NOT NULL,
+    expires BIGINT NOT NULL,
+    dropped BIGINT NOT NULL -- 1 while the row only waits for chunks that were still on their way
+);
+CREATE UNIQUE INDEX files_by_hash ON files (hash) WHERE dropped = 0;
+CREATE INDEX files_by_account ON files (account) WHERE length(account) > 0;
+CREATE INDEX files_by_expiry ON files (expires) WHERE id > 0;
+
+CREATE TABLE chunks (
+    file BIGINT NOT NULL,
+    seq BIGINT NOT NULL,
+    bytes {bytes} NOT NULL, -- empty if they are in the bucket
+    PRIMARY KEY (file, seq)
+);

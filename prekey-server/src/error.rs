@@ -45,6 +45,9 @@ pub enum Error {
     /// A statement or a commit failed.
     #[error("the database failed: {0}")]
     Database(String),
+    /// The S3-compatible storage for files cannot be used.
+    #[error("the bucket for files failed: {0}")]
+    Bucket(String),
     /// A certificate, key or URL cannot be used.
     #[error("{0}")]
     Setup(String),

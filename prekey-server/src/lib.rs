@@ -29,6 +29,7 @@
 mod calls;
 mod db;
 mod error;
+mod files;
 mod health;
 mod http;
 mod limits;
@@ -46,6 +47,7 @@ pub use self::http::{Acceptor, Api, Applicant, Server, Stream, Tls, WakeUrl};
 pub use bytes::Bytes;
 pub use db::Location;
 pub use error::Error;
+pub use files::Bucket;
 pub use kwaay_core::{Address, Name};
 pub use kwaay_proto::{Answer, Token};
 pub use limits::Limits;

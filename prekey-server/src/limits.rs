@@ -3,7 +3,7 @@ use std::time::Duration;
 use clap::{Args, Command, FromArgMatches};
 use humantime::parse_duration;
 use kwaay_core::{MAX_BATCH, MAX_PREKEYS};
-use kwaay_proto::{MAX_ENVELOPE, MAX_POOL};
+use kwaay_proto::{MAX_ENVELOPE, MAX_FILE, MAX_POOL};
 
 use crate::Rate;
 
@@ -35,7 +35,7 @@ pub struct Limits {
     /// The size of a mailbox
     #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = size::<HUGE>)]
     pub mailbox_bytes: usize,
-    /// How long an envelope waits for its recipient
+    /// How long an envelope waits for its recipient, and a file after its last chunk
     #[arg(long, value_name = "TIME", default_value = "30days", value_parser = time)]
     pub mailbox_age: Duration,
     /// One sending account may fill one in this many parts of a mailbox
@@ -44,6 +44,13 @@ pub struct Limits {
     /// What an account with nothing waiting may post even to a full mailbox
     #[arg(long, value_name = "SIZE", default_value = "64KiB", value_parser = size::<HUGE>)]
     pub small_envelope_bytes: usize,
+    /// The largest file
+    #[arg(long, value_name = "SIZE", default_value = "1GiB")]
+    #[arg(value_parser = size::<{ MAX_FILE as usize }>)]
+    pub file_bytes: usize,
+    /// What the files of one account may take
+    #[arg(long, value_name = "SIZE", default_value = "4GiB", value_parser = any_size)]
+    pub file_quota: u64,
     /// New claims by one account on one device, across all processes
     #[arg(long, value_name = "RATE", default_value = "10,1/min")]
     pub claim_rate: Rate,
@@ -96,8 +103,13 @@ fn count<const MAX: usize>(text: &str) -> Result<usize, String> {
 }
 
 fn size<const MAX: usize>(text: &str) -> Result<usize, String> {
+    within(any_size(text)?, MAX)
+}
+
+/// Not a `usize`, which is too small on 32 bits.
+fn any_size(text: &str) -> Result<u64, String> {
     let size = text.trim().parse::<bytesize::ByteSize>();
-    within(size.or(Err("expected a size, such as 4096 or 256MiB"))?.as_u64(), MAX)
+    Ok(size.or(Err("expected a size, such as 4096 or 256MiB"))?.as_u64())
 }
 
 fn within(value: u64, max: usize) -> Result<usize, String> {

@@ -15,6 +15,7 @@ pub(crate) struct Metrics {
     calls: Family<Labels<2>, Counter>,
     latency: Family<Labels<1>, Histogram>,
     claims: Family<Labels<1>, Counter>,
+    files: Family<Labels<1>, Counter>,
     pub empty_pools: Counter,
     pub displaced_letters: Counter,
     pub sealed_handshakes: Histogram,
@@ -40,6 +41,7 @@ impl Metrics {
             calls: add!("calls", "Calls answered", Family::<_, Counter>::default()),
             latency: add!("call_seconds", "Time to answer", Family::new_with_constructor(seconds)),
             claims: add!("claims", "Prekeys handed out", Family::<_, Counter>::default()),
+            files: add!("file_bytes", "Bytes of files", Family::<_, Counter>::default()),
             empty_pools: add!("empty_pools", "Claims with no one-time prekey", Counter::default()),
             displaced_letters: add!("displaced_letters", "Dropped for room", Counter::default()),
             sealed_handshakes: add!("sealed_handshakes", "Handshakes in a batch", sizes(11)),
@@ -60,6 +62,10 @@ impl Metrics {
 
     pub fn claimed(&self, kind: &'static str) {
         self.claims.get_or_create(&[("kind", kind)]).inc();
+    }
+
+    pub fn file_bytes(&self, event: &'static str, bytes: u64) {
+        self.files.get_or_create(&[("event", event)]).inc_by(bytes);
     }
 
     pub fn encode(&self) -> String {

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::calls::{Context, Reply, Vetting};
 use crate::db::{Db, Settings};
 use crate::error::Outcome;
+use crate::files::{Bucket, Lanes};
 use crate::health::Health;
 use crate::metrics::Metrics;
 use crate::rate::Limiter;
@@ -52,6 +53,8 @@ pub struct Options {
     pub database_timeout: Duration,
     /// For push notifications.
     pub wake: Option<Wake>,
+    /// Where the chunks of files go, if not into the database.
+    pub bucket: Option<Bucket>,
 }
 
 impl Default for Options {
@@ -66,6 +69,7 @@ impl Default for Options {
             database_connections: 16,
             database_timeout: Duration::from_secs(10),
             wake: None,
+            bucket: None,
         }
     }
 }
@@ -78,6 +82,7 @@ pub(crate) struct State {
     pub db: Db,
     pub options: Options,
     pub health: Health,
+    pub lanes: Lanes,
     pub metrics: Metrics,
     pub waiters: Arc<Waiters>,
     pub requests: Limiter<i64>,
@@ -104,6 +109,7 @@ impl Service {
         Ok(Self(Arc::new(State {
             db,
             health: Health::default(),
+            lanes: Lanes::default(),
             metrics: Metrics::new(),
             waiters,
             requests: Limiter::new(options.limits.request_rate),

@@ -4,7 +4,7 @@ use futures_util::future::try_join_all;
 
 use crate::calls::{collect_body, delete_device, lock_device, remove_letters, remove_prekeys};
 use crate::db::{Sql, params};
-use crate::{Error, Service};
+use crate::{Error, Service, files};
 
 /// The most expired rows that one statement looks for, so that calls never wait long for a sweep.
 const STEP: usize = 512;
@@ -22,8 +22,7 @@ struct Cutoff {
 
 impl Service {
     /// Deletes all that has expired, and the bodies that no mailbox needs any more. Call it about
-    /// once a minute, as
-    /// [`Server`](crate::Server) does. Several processes may sweep at once.
+    /// once a minute, as [`Server`](crate::Server) does. Several processes may sweep at once.
     pub async fn sweep(&self) -> Result<(), Error> {
         let state = &*self.0;
         let (now, micros) = (state.now(), state.micros());
@@ -64,7 +63,8 @@ impl Service {
         let select = "SELECT CAST(COALESCE(sum(bytes), 0) AS BIGINT) FROM shares WHERE alias = 0";
         let (bytes,) = state.db.read().one(select, params![]).await?;
         state.metrics.mailbox_bytes.set(bytes);
-        Ok(())
+        // Last, since a bucket can be down.
+        files::sweep(state, now).await
     }
 
     /// Passes once over the bodies that some mailbox has let go of.

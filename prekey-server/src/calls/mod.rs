@@ -7,6 +7,7 @@ mod bodies;
 mod caller;
 mod claim;
 mod count;
+mod files;
 mod letters;
 mod lookup;
 mod mailbox;
@@ -169,6 +170,10 @@ impl Caller {
             proto::Retire::NAME => self.run(call, Self::retire),
             proto::DeleteAccount::NAME => self.run(call, Self::delete_account),
             proto::Piece::NAME => self.run(call, Self::piece),
+            proto::PutChunk::NAME => self.run(call, Self::put_chunk),
+            proto::Chunks::NAME => self.run(call, Self::chunks),
+            proto::GetChunk::NAME => self.run(call, Self::get_chunk),
+            proto::DropFile::NAME => self.run(call, Self::drop_file),
             _ => Err(no_such_call()),
         }
     }
@@ -215,6 +220,7 @@ fn check_size(name: &str, bytes: u64, besides: usize) -> Outcome<()> {
             proto::Upload::NAME => PrekeyBatch::MAX_ENCODED,
             proto::Post::NAME | proto::Wait::NAME => MAX_PAGE_BYTES + PARCELS,
             proto::Piece::NAME => MAX_PAGE_BYTES,
+            proto::PutChunk::NAME => proto::CHUNK,
             proto::Holds::NAME => PARCELS,
             proto::Acknowledge::NAME | proto::Retire::NAME => IDS,
             _ => 0,

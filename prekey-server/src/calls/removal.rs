@@ -169,6 +169,10 @@ pub(crate) async fn delete_account(
 ) -> Result<Aftermath, Error> {
     sql.run("DELETE FROM accounts WHERE name = $1", params![account]).await?;
     sql.run("DELETE FROM roster_parts WHERE account = $1", params![account]).await?;
+    // The sweep erases them, a few chunks at a time.
+    let expire =
+        "UPDATE files SET account = '', expires = 0 WHERE account = $1 AND length(account) > 0";
+    sql.run(expire, params![account]).await?;
     let mut aftermath = Aftermath::default();
     for device in lock_members(sql, account).await? {
         aftermath.remove(state, sql, &device, why).await?;

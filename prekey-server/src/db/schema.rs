@@ -16,7 +16,7 @@ const MIGRATIONS: [(&str, &str); 2] = [
 pub(super) const VERSION: i64 = MIGRATIONS.len() as i64;
 
 /// The tables whose rows belong to no device.
-pub(super) const SHARED_TABLES: [&str; 8] = [
+pub(super) const SHARED_TABLES: [&str; 10] = [
     "secrets",
     "invites",
     "accounts",
@@ -25,6 +25,8 @@ pub(super) const SHARED_TABLES: [&str; 8] = [
     "removals",
     "bodies",
     "body_counts",
+    "files",
+    "chunks",
 ];
 
 /// The tables whose rows belong to the device in their first column.

@@ -9,7 +9,9 @@ use rand::{RngExt, SeedableRng};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::support::{Backend, Database, Device, Process, World, code, letter, post, until};
+use crate::support::{
+    Backend, Database, Device, Process, World, code, letter, post, to_each, until,
+};
 
 on_both!(five_thousand_long_polls_fit_in_200_megabytes, damaged_requests_never_fail_the_server);
 
@@ -245,6 +247,8 @@ async fn damaged_requests_never_fail_the_server(backend: Backend) {
     let (upload, prekey_ids) = bob.batch(kwaay_core::PrekeyUse::Shared, 1);
     bob.call(upload.clone()).await.unwrap();
     let (recipient, greeting) = (Some(bob.recipient()), bob.greeting(&bob).await);
+    let lookup = Lookup { account: "bob".into(), known: 1, head: vec![0; 32].into() };
+    let shared = Letter { body: 1, ..letter(1) };
     let samples = [
         phone.join().encode_to_vec(),
         bob.statement(&phone, true).await.encode_to_vec(),
@@ -254,10 +258,14 @@ async fn damaged_requests_never_fail_the_server(backend: Backend) {
         Post { recipient: recipient.clone(), letters: vec![greeting], ..Default::default() }
             .encode_to_vec(),
         Claim { recipient }.encode_to_vec(),
+        Post { bodies: vec!["body".into()], ..to_each(&[&bob, &phone], &shared) }.encode_to_vec(),
+        Introduce { accounts: vec![Wanted { lookup: Some(lookup), except: vec![2] }] }
+            .encode_to_vec(),
+        crate::files::File(1, 1).chunk(0).encode_to_vec(),
         Retire { prekey_ids, all: false }.encode_to_vec(),
     ];
     let rng = &mut StdRng::seed_from_u64(1);
-    for call in CALLS.iter().filter(|&&call| call != Wait::NAME) {
+    for call in CALLS.iter().filter(|&&call| call != Wait::NAME && call != DeleteAccount::NAME) {
         for mut bytes in samples.iter().cycle().take(6 * samples.len()).cloned() {
             let near = bytes.len().min(if rng.random() { 48 } else { usize::MAX });
             match (rng.random_range(0..near), rng.random_range(0..4)) {

@@ -64,6 +64,8 @@ async fn nobody_touches_what_is_not_theirs(backend: Backend) {
     let roster = bob.call(lookup.clone()).await.unwrap();
     let piece = Piece { id: vec![1; 32].into(), offset: 0, bytes: "begun".into() };
     bob.call(piece.clone()).await.unwrap();
+    let chunk = crate::files::File(1, 1).chunk(0);
+    bob.call(chunk.clone()).await.unwrap();
     let unheld = Verdict { accepted: 1, refusal: None, outdated: true, missing: vec![0] };
     let table = [
         // What is public.
@@ -103,10 +105,10 @@ async fn nobody_touches_what_is_not_theirs(backend: Backend) {
             Ok(Posted { verdicts: vec![unheld], ..Default::default() }),
         ),
         row(Piece { offset: 5, ..piece }, Ok(Held { bytes: 0 })),
-        row(PutChunk::default(), Err(Code::Invalid)),
-        row(Chunks::default(), Err(Code::Invalid)),
-        row(GetChunk::default(), Err(Code::Invalid)),
-        row(DropFile::default(), Err(Code::Invalid)),
+        row(chunk.clone(), Err(Code::Invalid)),
+        row(Chunks { file: chunk.file.clone() }, Ok(ChunkList::default())),
+        row(DropFile { file: chunk.file.clone() }, Ok(Done {})),
+        row(GetChunk { file: chunk.file, index: 0 }, Ok(Chunk { bytes: chunk.bytes })),
         row(DeleteAccount {}, Ok(Done {})),
     ];
     let with_token = CALLS.iter().filter(|&&name| name != Recognise::NAME);

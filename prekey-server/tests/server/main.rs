@@ -20,8 +20,10 @@ macro_rules! on_both {
 mod abuse;
 mod access;
 mod accounts;
+mod bucket;
 mod cluster;
 mod connecting;
+mod files;
 mod hosting;
 mod mailbox;
 mod migrations;

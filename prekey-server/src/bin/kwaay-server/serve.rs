@@ -48,6 +48,10 @@ pub struct Serve {
     #[arg(long, value_name = "URL")]
     // Parsed later, since clap would repeat a bad one with its password.
     wake_url: Option<String>,
+    /// Keep files in this S3-compatible bucket, which the usual AWS_* variables lead to
+    #[cfg(feature = "s3")]
+    #[arg(long, value_name = "s3://BUCKET/FOLDER")]
+    file_bucket: Option<String>,
     /// The most connections to PostgreSQL
     #[arg(long, value_name = "N", default_value_t = Options::default().database_connections)]
     #[arg(value_parser = value_parser!(u32).range(1..))]
@@ -82,6 +86,10 @@ impl Serve {
         options.database_connections = self.database_connections;
         options.database_timeout = self.database_timeout;
         options.wake = self.wake_url.map(|url| url.parse().and_then(WakeUrl::start)).transpose()?;
+        #[cfg(feature = "s3")]
+        {
+            options.bucket = self.file_bucket.as_deref().map(open_bucket).transpose()?;
+        }
         let shutdown = shutdown_signal()?;
         let service = Service::open(database.clone(), options).await?;
         service.serve_alone().await?;
@@ -147,6 +155,17 @@ impl Serve {
         let exposed = self.behind_proxy || doors.iter().any(|door| !is_loopback(door.address));
         Ok(self.require_invite || (exposed && !self.open_registration))
     }
+}
+
+/// A bucket that is down must not keep messages from flowing, so its check only logs.
+#[cfg(feature = "s3")]
+fn open_bucket(url: &str) -> Result<kwaay_server::Bucket> {
+    let settings = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let bucket = kwaay_server::Bucket::s3(url, settings)?;
+    let checked = bucket.clone();
+    tokio::spawn(async move { checked.check().await.inspect_err(|error| tracing::error!(%error)) });
+    Ok(bucket)
 }
 
 fn is_loopback(address: SocketAddr) -> bool {

@@ -209,6 +209,7 @@ impl Device {
         self.call(self.statement(&self.sibling(9).await, false).await).await.unwrap();
         let post = to_each(&[self], &Letter { body: 1, ..letter(1) });
         self.call(Post { bodies: vec!["body".into()], ..post }).await.unwrap();
+        self.call(crate::files::File(1, 1).chunk(0)).await.unwrap();
         self.call(Piece { id: vec![1; 32].into(), offset: 0, bytes: "begun".into() })
             .await
             .unwrap();
