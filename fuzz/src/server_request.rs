@@ -12,6 +12,7 @@ use kwaay_proto::{self as proto, CALLS, Call, Code, Request};
 use kwaay_tests::fixtures::store_key;
 use kwaay_tests::{Host, Seen, Tap};
 use prost::Message;
+use prost::bytes::Bytes;
 
 use crate::edit::Edits;
 use crate::samples::{block_on, fixtures, pick};
@@ -56,13 +57,53 @@ pub fn run(Input(steps): Input) {
 }
 
 fn check_roster(request: &[u8], result: &[u8]) {
-    let account = proto::Lookup::decode(Request::decode(request).unwrap().call).unwrap().account;
-    Roster::verify(&account.parse().unwrap(), &proto::Roster::decode(result).unwrap()).unwrap();
+    let request = Request::decode(request).unwrap();
+    if !request.pieces.is_empty() {
+        return;
+    }
+    let account = proto::Lookup::decode(request.call).unwrap().account;
+    let roster = proto::Roster::decode(result).unwrap();
+    if !roster.continues {
+        Roster::verify(&account.parse().unwrap(), &roster).unwrap();
+    }
 }
 
 async fn host() -> Arc<Host> {
     let brief = |limits: &mut kwaay_server::Limits| limits.long_poll = Duration::from_nanos(1);
     Host::copy_of(fixtures("deployment").folder(), brief).await.unwrap()
+}
+
+/// A sample of each call that the client's story may not make.
+fn by_hand(token: &proto::Token) -> Vec<(&'static str, Vec<u8>)> {
+    fn sample<C: Call>(call: C) -> (&'static str, Vec<u8>) {
+        (C::NAME, call.encode_to_vec())
+    }
+    let (hash, id) = (proto::token_hash(token), Bytes::from_static(&[7; 32]));
+    let recipient = Some(proto::Recipient { address: "bob/1".into(), ..Default::default() });
+    let letters = vec![proto::Letter { id: id.slice(..16), ..Default::default() }];
+    let parcels = vec![proto::Parcel { recipient: recipient.clone(), letters }];
+    let lookup = proto::Lookup { account: "bob".into(), ..Default::default() };
+    let wanted = proto::Wanted { lookup: Some(lookup.clone()), except: vec![2] };
+    let ids = vec![proto::LetterId { sender: "bob/1".into(), id: id.slice(..16) }];
+    let room = Some(proto::Room { page: 1000, single: 100_000 });
+    let proof = proto::recognition("asks", &hash, &id).to_vec().into();
+    vec![
+        sample(lookup),
+        sample(proto::Introduce { accounts: vec![wanted] }),
+        sample(proto::Claim { recipient }),
+        sample(proto::SenderPrekeys { address: "alice/1".into(), skip: 0 }),
+        sample(proto::Status {}),
+        sample(proto::Holds { parcels }),
+        sample(proto::Fetch { room }),
+        sample(proto::Wait { seconds: 1, room, post: None }),
+        sample(proto::Acknowledge { ids }),
+        sample(proto::Piece { id: id.clone(), offset: 0, bytes: id.clone() }),
+        sample(proto::Recognise { device: hash[..8].to_vec().into(), nonce: id.clone(), proof }),
+        sample(proto::PutChunk { file: id.clone(), length: 16, index: 0, bytes: id.clone() }),
+        sample(proto::Chunks { file: id.clone() }),
+        sample(proto::GetChunk { file: id.clone(), index: 0 }),
+        sample(proto::DropFile { file: id }),
+    ]
 }
 
 /// Has the frozen devices make every kind of call, and gives each distinct one.
@@ -85,14 +126,7 @@ async fn record() -> Vec<Seen> {
     alice.reset().await.unwrap();
     alice.delete_account().await.unwrap();
 
-    let by_hand = [
-        (proto::Wait::NAME, proto::Wait { seconds: 1, ..Default::default() }.encode_to_vec()),
-        (
-            proto::SenderPrekeys::NAME,
-            proto::SenderPrekeys { address: "alice/1".into(), skip: 0 }.encode_to_vec(),
-        ),
-    ];
-    for (name, call) in by_hand {
+    for (name, call) in by_hand(&tap.token()) {
         let request = Request { spent: 0, call: call.into(), ..Default::default() }.encode_to_vec();
         tap.call(name, &tap.token(), request.into()).await.unwrap();
     }

@@ -124,44 +124,67 @@ struct Line {
 impl Transport for Line {
     fn call<'a>(&'a self, name: &'static str, token: &'a Token, request: Bytes) -> Answering<'a> {
         Box::pin(async move {
-            if name != proto::Post::NAME {
+            if ![proto::Post::NAME, proto::Wait::NAME].contains(&name) {
                 return Ok(self.service.call(name, token, request).await);
             }
-            self.post(token, request).await.map_err(|error| TransportError(error.to_string()))
+            self.post(name, token, request).await.map_err(|error| TransportError(error.to_string()))
         })
     }
 }
 
 impl Line {
-    async fn post(&self, token: &Token, request: Bytes) -> Result<proto::Answer> {
+    /// A `post`, or a `wait` that may carry one.
+    async fn post(&self, name: &str, token: &Token, request: Bytes) -> Result<proto::Answer> {
         let mut request = Request::decode(request)?;
-        let mut post = proto::Post::decode(request.call)?;
-        let mut kinds = Vec::new();
-        for letter in &mut post.letters {
-            let mut envelope = Envelope::decode(letter.envelope.clone())?;
-            kinds.push(match &mut envelope.content {
-                Some(Content::Ciphertext(first)) if !first.handshake.is_empty() => {
-                    if self.spoils {
-                        first.handshake = spoiled(&first.handshake)?;
-                    }
-                    Kind::Handshake
-                }
-                Some(Content::Reset(_)) => Kind::Reset,
-                _ => Kind::Message,
-            });
-            letter.envelope = envelope.encode_to_vec().into();
-        }
-        request.call = post.encode_to_vec().into();
-        let answer =
-            self.service.call(proto::Post::NAME, token, request.encode_to_vec().into()).await;
+        let (sent, waits) = (request.call.clone(), name == proto::Wait::NAME);
+        let posts = if waits {
+            let mut wait = proto::Wait::decode(sent)?;
+            let posts = self.inspect(wait.post.get_or_insert_default())?;
+            request.call = wait.encode_to_vec().into();
+            posts
+        } else {
+            let mut post = proto::Post::decode(sent)?;
+            let posts = self.inspect(&mut post)?;
+            request.call = post.encode_to_vec().into();
+            posts
+        };
+        let answer = self.service.call(name, token, request.encode_to_vec().into()).await;
 
-        let to: kwaay_core::Address = post.recipient.unwrap_or_default().address.parse()?;
-        let accepted = proto::Posted::decode(answer.result.clone())?.accepted as usize;
-        for (letter, kind) in post.letters.iter().zip(kinds).take(accepted) {
-            let (from, to) = (self.account.clone(), to.account.as_str().to_owned());
-            self.record.send(Post { from, to, kind, bytes: letter.envelope.len() })?;
+        let verdicts = match waits {
+            true => proto::Waited::decode(answer.result.clone())?.verdicts,
+            false => proto::Posted::decode(answer.result.clone())?.verdicts,
+        };
+        for (posts, verdict) in posts.into_iter().zip(verdicts) {
+            let mut taken = posts.into_iter().take(verdict.accepted as usize);
+            taken.try_for_each(|post| self.record.send(post))?;
         }
         Ok(answer)
+    }
+
+    /// Describes the letters of each parcel, and spoils their handshakes if this account does so.
+    fn inspect(&self, post: &mut proto::Post) -> Result<Vec<Vec<Post>>> {
+        let parcels = post.parcels.iter_mut().map(|proto::Parcel { recipient, letters }| {
+            let to: kwaay_core::Address = recipient.clone().unwrap_or_default().address.parse()?;
+            letters.iter_mut().map(|letter| self.inspect_letter(letter, &to)).collect()
+        });
+        parcels.collect()
+    }
+
+    fn inspect_letter(&self, letter: &mut proto::Letter, to: &kwaay_core::Address) -> Result<Post> {
+        let mut envelope = Envelope::decode(letter.envelope.clone())?;
+        let kind = match &mut envelope.content {
+            Some(Content::Ciphertext(first)) if !first.handshake.is_empty() => {
+                if self.spoils {
+                    first.handshake = spoiled(&first.handshake)?;
+                }
+                Kind::Handshake
+            }
+            Some(Content::Reset(_)) => Kind::Reset,
+            _ => Kind::Message,
+        };
+        letter.envelope = envelope.encode_to_vec().into();
+        let (from, to) = (self.account.clone(), to.account.to_string());
+        Ok(Post { from, to, kind, bytes: letter.envelope.len() })
     }
 }
 

@@ -56,12 +56,13 @@ impl<T> Answered<T> {
     }
 }
 
-/// Makes one or more `calls` as fast as the server answers them.
+/// Makes one or more `calls` as fast as the server answers them on so many `connections`.
 pub async fn send_all<C: Call>(
     server: SocketAddr,
+    connections: usize,
     calls: Vec<Prepared<C>>,
 ) -> Result<Answered<C::Result>> {
-    let connections = try_join_all((0..CONNECTIONS).map(|_| connect(server))).await?;
+    let connections = try_join_all((0..connections).map(|_| connect(server))).await?;
     let (queue, started) = (RefCell::new(calls.iter().enumerate()), Instant::now());
     let next = || queue.borrow_mut().next();
     let work = connections.into_iter().map(async |mut connection| {

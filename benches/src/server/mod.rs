@@ -12,7 +12,7 @@ use indicatif::HumanCount;
 use kwaay_core::PrekeyUse;
 
 use self::http::CONNECTIONS;
-use self::site::{PREKEYS, Runtimes, Site};
+use self::site::{CHUNKS_IN_FLIGHT, MANY, PREKEYS, Runtimes, Site};
 use self::store::{Backend, time_fsync};
 use crate::measure::{Effort, Samples, Trial, interleave, progress};
 use crate::report::{Bar, COUNT, PERCENT, Report, Table, Target};
@@ -85,6 +85,9 @@ fn trial<'a>(
     };
     let device_bytes = device_bytes(backend, runtimes)?;
     let (mut site, mut larger) = (fill(1)?, tenfold.then(|| fill(10)).transpose()?);
+    // Apart, so that no other figure pays for the space that a file leaves.
+    let mut files = Site::start(backend, runtimes)?;
+    files.register(1, |new| vec![new.sender_prekeys(1)])?;
     Ok(Trial::new(backend.name(), move |samples| {
         let round = site.round(devices)?;
         record(samples, "per_second", COUNT, round.rates);
@@ -92,6 +95,12 @@ fn trial<'a>(
         samples.record("claim_p99", "ms", round.claim_latency[1] * 1e3);
         samples.bytes("claim_bytes", round.claim_bytes);
         samples.bytes("device_bytes", device_bytes);
+        samples.record("post_to_many", "ms", round.post_to_many * 1e3);
+        let one_by_one = devices.min(MANY) as f64 / round.rates[2];
+        samples.record("post_to_many_cost", PERCENT, 100.0 * round.post_to_many / one_by_one);
+        let [up, down] = files.move_file(devices.min(1024) as u32 / 8)?;
+        samples.record("file_upload", "MB/s", up / 1e6);
+        samples.record("file_download", "MB/s", down / 1e6);
         if let Some(larger) = &mut larger {
             let larger = larger.round(devices)?;
             let kept = std::array::from_fn(|at| 100.0 * larger.rates[at] / round.rates[at]);
@@ -137,10 +146,24 @@ fn lay_out(report: &mut Report, devices: usize) {
         HumanCount(devices as u64)
     );
     let fsync = results.cell("disk", "fsync").replace('\n', " ");
-    let more = ["claim_median", "claim_p99", "claim_bytes", "device_bytes"];
+    let more = [
+        "claim_median",
+        "claim_p99",
+        "claim_bytes",
+        "device_bytes",
+        "post_to_many",
+        "post_to_many_cost",
+        "file_upload",
+        "file_download",
+    ];
     report.tables = vec![
         table(&title, "per_second", &more)
             .note("The load generator shares the cores with the server.")
+            .note(&format!(
+                "A post to many goes to {} devices; its cost is a share of as many single posts.",
+                devices.min(MANY)
+            ))
+            .note(&format!("A file moves with {CHUNKS_IN_FLIGHT} chunks in flight."))
             .note(&format!("An fsync in the folder for SQLite takes {fsync}.")),
         table("With ten times the devices and prekeys", "tenfold", &["claim_p99_tenfold"]),
     ];

@@ -5,7 +5,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use kwaay_core::PrekeyUse;
-use kwaay_proto::{Acknowledge, Call, Claim, Fetch, Letter, Page, Retire, Upload};
+use kwaay_proto::{
+    Acknowledge, CHUNK, Call, Claim, DropFile, Fetch, GetChunk, Letter, Page, Parcel, Post,
+    PutChunk, Retire, Upload, chunk_len,
+};
 use kwaay_server::{Api, Options, Server, Service};
 use prost::Message;
 use rayon::prelude::*;
@@ -15,7 +18,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::device::{Device, letter};
-use super::http::{Answered, Prepared, send_all};
+use super::http::{Answered, CONNECTIONS, Prepared, send_all};
 use super::store::{Backend, Store};
 
 /// The one-time prekeys of each device. A round claims them all, and uploads as many.
@@ -23,6 +26,15 @@ pub const PREKEYS: usize = 4;
 
 /// How many short messages a round posts to each device, and how often it fetches them.
 const REPEATS: usize = 3;
+
+/// How many devices a post to many goes to, if a round has as many.
+pub const MANY: usize = 200;
+
+/// How many such posts a round makes, one after another.
+const POSTS_TO_MANY: usize = 8;
+
+/// How many chunks of a file are on their way at once.
+pub const CHUNKS_IN_FLIGHT: usize = 8;
 
 /// How many registrations are held in memory at once.
 const AT_ONCE: usize = 1024;
@@ -62,6 +74,8 @@ pub struct Round {
     /// The median and the 99th percentile, in seconds.
     pub claim_latency: [f64; 2],
     pub claim_bytes: usize,
+    /// The median seconds of a post to many.
+    pub post_to_many: f64,
 }
 
 impl<'a> Site<'a> {
@@ -129,12 +143,7 @@ impl<'a> Site<'a> {
         for ((to, _), page) in pairs(REPEATS).zip(&fetches.results) {
             check_page(page, letters[to..].iter().step_by(count))?;
         }
-        let acknowledge = |(device, page): (&Device, &Page)| {
-            let ids = page.deliveries.iter().filter_map(|delivery| delivery.id.clone()).collect();
-            device.call(Acknowledge { ids })
-        };
-        let pages = self.devices[..count].iter().zip(&fetches.results);
-        let acknowledgements = self.send(pages.map(acknowledge).collect())?;
+        let acknowledgements = self.acknowledge(&fetches.results[..count])?;
 
         // Without the prekeys that were claimed and not used, the database keeps its size.
         let retire = |device: &Device| device.call(Retire { all: true, ..Retire::default() });
@@ -147,6 +156,7 @@ impl<'a> Site<'a> {
         let uploads = self.send(uploads)?;
 
         Ok(Round {
+            post_to_many: self.post_to_many(&self.devices[..count.min(MANY)])?,
             rates: [
                 claims.per_second,
                 uploads.per_second,
@@ -158,6 +168,50 @@ impl<'a> Site<'a> {
             claim_latency: [50, 99].map(|percent| claims.latency(percent)),
             claim_bytes: claims.results[0].encoded_len(),
         })
+    }
+
+    /// Times posts of one body and an envelope for each device, and empties the mailboxes again.
+    fn post_to_many(&self, to: &[Device]) -> Result<f64> {
+        let letters = [(); POSTS_TO_MANY].map(|()| Letter { body: 1, ..letter(Bytes::new()) });
+        let posts = letters.iter().enumerate().map(|(nth, letter)| {
+            let parcel =
+                |to: &Device| Parcel { recipient: to.recipient(), letters: vec![letter.clone()] };
+            let (parcels, bodies) =
+                (to.iter().map(parcel).collect(), vec![letter.envelope.clone()]);
+            self.sender(0, nth).call(Post { parcels, bodies, ..Post::default() })
+        });
+        let posted = self.send_on(1, posts.collect())?;
+        let pages = self.send(to.iter().map(|to| to.call(Fetch::default())).collect())?.results;
+        pages.iter().try_for_each(|page| check_page(page, letters.iter()))?;
+        self.acknowledge(&pages)?;
+        Ok(posted.latency(50))
+    }
+
+    /// Uploads a file and downloads it, and gives the bytes a second of each.
+    pub fn move_file(&self, chunks: u32) -> Result<[f64; 2]> {
+        let file = Bytes::from(rand::random::<[u8; 32]>().to_vec());
+        let (owner, length) = (&self.devices[0], u64::from(chunks) * CHUNK as u64);
+        let size = chunk_len(length, 0).context("a file has a first chunk")?;
+        let noise: Bytes = rand::random_iter::<u8>().take(size + chunks as usize).collect();
+        let bytes = |index: u32| noise.slice(index as usize..index as usize + size);
+        let put =
+            |index| owner.call(PutChunk { file: file.clone(), length, index, bytes: bytes(index) });
+        let up = self.send_on(CHUNKS_IN_FLIGHT, (0..chunks).map(put).collect())?;
+        let get = |index| owner.call(GetChunk { file: file.clone(), index });
+        let down = self.send_on(CHUNKS_IN_FLIGHT, (0..chunks).map(get).collect())?;
+        let whole = (0..).zip(&down.results).all(|(index, chunk)| chunk.bytes == bytes(index));
+        ensure!(whole, "a file came back changed");
+        self.send(vec![owner.call(DropFile { file })])?;
+        Ok([up.per_second, down.per_second].map(|chunks| chunks * CHUNK as f64))
+    }
+
+    /// Has the first devices acknowledge a page each.
+    fn acknowledge(&self, pages: &[Page]) -> Result<Answered<kwaay_proto::Done>> {
+        let acknowledge = |(device, page): (&Device, &Page)| {
+            let ids = page.deliveries.iter().filter_map(|delivery| delivery.id.clone()).collect();
+            device.call(Acknowledge { ids })
+        };
+        self.send(self.devices.iter().zip(pages).map(acknowledge).collect())
     }
 
     /// Stops the server, and gives the size of its database.
@@ -173,8 +227,16 @@ impl<'a> Site<'a> {
     }
 
     fn send<C: Call>(&self, calls: Vec<Prepared<C>>) -> Result<Answered<C::Result>> {
+        self.send_on(CONNECTIONS, calls)
+    }
+
+    fn send_on<C: Call>(
+        &self,
+        connections: usize,
+        calls: Vec<Prepared<C>>,
+    ) -> Result<Answered<C::Result>> {
         let Runtimes { generator, interrupted, .. } = self.runtimes;
-        let sent = interrupted.run_until_cancelled(send_all(self.address, calls));
+        let sent = interrupted.run_until_cancelled(send_all(self.address, connections, calls));
         generator.block_on(sent).context("interrupted")?
     }
 
