@@ -39,7 +39,7 @@ async def main(folder: str) -> None:
             case ["send", size, *names]:
                 body = b"x" * int(size)
                 for sent in await asyncio.gather(*(client.send(to, body) for to in names)):
-                    if sent.state == kwaay.State.QUEUED:
+                    if sent.state == kwaay.Delivery.QUEUED:
                         raise SystemExit(f"not sent: {sent.cause}")
             case ["receive"]:
                 await receive(client)

@@ -105,7 +105,12 @@ impl Work {
 
     /// Flags for its server.
     pub fn limits(self) -> &'static [&'static str] {
-        if self == Self::Idle { &["--long-poll=1s"] } else { &[] }
+        match self {
+            Self::Idle => &["--long-poll=1s"],
+            // By default one sender may fill only 32 MiB of a mailbox.
+            Self::Repost => &["--mailbox-shares=1"],
+            _ => &[],
+        }
     }
 
     pub async fn run(self, site: &mut Site<'_>, sizes: &Sizes) -> Result<()> {
