@@ -95,10 +95,7 @@ impl Cause {
             Self::MailboxFull => format!("the mailbox of {to} is full"),
             Self::NoPrekeys => format!("{to} has no prekeys left until it comes online"),
             Self::TooManyClaims => format!("this account has claimed too many prekeys of {to}"),
-            Self::NoSenderPrekey => {
-                "this device has no prekey to start a conversation with, as the server took none"
-                    .into()
-            }
+            Self::NoSenderPrekey => "this device has no prekey to start a conversation with".into(),
             Self::Unreachable => "the server cannot be reached".into(),
             Self::Busy => "the server asks for a pause".into(),
             Self::UnknownDevice => "the server does not know this device".into(),

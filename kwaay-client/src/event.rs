@@ -69,7 +69,7 @@ impl Event {
         }
         events.extend((tx.inbox().bytes()? >= inbox_limit).then_some(Self::InboxFull));
         events.extend(
-            tx.device.refill_failure.map(|cause| Self::RefillFailed(cause.describe(tx.me()))),
+            tx.device.refill_failure.map(|cause| Self::RefillFailed(tx.describe(cause, tx.me()))),
         );
         events.extend(news::is_overdue(tx)?.then_some(Self::AwaitingAccount));
         Ok(events)

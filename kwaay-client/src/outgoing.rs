@@ -85,7 +85,7 @@ impl Outgoing {
         Ok(Some(Self {
             id: message.id,
             sent_at: Time::from_unix(message.sent_at),
-            cause: reason.map(|reason| reason.describe(&name)),
+            cause: reason.map(|reason| tx.describe(reason, &name)),
             devices: tx
                 .deliveries()
                 .of(seq)?

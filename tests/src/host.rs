@@ -78,7 +78,7 @@ impl Host {
 
     /// The settings of the device in the folder `name`.
     pub fn device(self: &Arc<Self>, name: &str) -> Builder {
-        Client::builder(self.path(name), StoreKey::Bytes([7; 32]))
+        Client::builder(self.path(name), StoreKey::Bytes(crate::inside::KEY))
             .transport(self.clone())
             .clock(self.clock(0))
     }
@@ -137,15 +137,4 @@ pub fn copy_folder(from: &Path, to: &Path) -> Result<()> {
 fn clock(seconds: &Arc<AtomicI64>, skew: i64) -> impl Fn() -> SystemTime + Send + Sync + use<> {
     let seconds = Arc::clone(seconds);
     move || UNIX_EPOCH + Duration::from_secs((seconds.load(SeqCst) + skew).unsigned_abs())
-}
-
-/// How many rows each of `tables` has in a SQLite file that nobody is writing to.
-pub fn count_rows<const N: usize>(file: &Path, tables: [&str; N]) -> Result<[u32; N]> {
-    let database = rusqlite::Connection::open(file)?;
-    let mut counts = [0; N];
-    for (count, table) in counts.iter_mut().zip(tables) {
-        *count =
-            database.query_one(&format!("SELECT count(*) FROM {table}"), (), |row| row.get(0))?;
-    }
-    Ok(counts)
 }

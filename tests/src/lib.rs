@@ -8,12 +8,14 @@ pub mod simulation;
 pub mod story;
 
 mod host;
+mod inside;
 mod link;
 mod puppet;
 mod relay;
 mod tap;
 
-pub use host::{Host, START, copy_folder, count_rows};
+pub use host::{Host, START, copy_folder};
+pub use inside::{Backup, count_rows, decrypt_pages, open_store};
 pub use kwaay_core::DAY;
 pub use link::Link;
 pub use puppet::Puppet;

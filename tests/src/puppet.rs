@@ -36,14 +36,16 @@ impl Puppet {
         let party = Party::generate(suite, format!("{name}/1"), &mut rng)?;
         let (_, batch) = party.receiver_prekeys(PrekeyUse::Shared, 1, now, &mut rng);
         let identity = party.peer().identity().as_bytes().to_vec().into();
+        let token = rng.random();
         let register = proto::Register {
             account: name.into(),
             device: Some(proto::Device { number: 1, identity }),
             batches: vec![batch.to_bytes().into()],
+            proof: party.sign_registration(&proto::token_hash(&token)).into(),
             ..Default::default()
         };
         let sender_prekey = party.sender_prekey(now, &mut rng).prekey().clone();
-        let spoiler = Self { transport, token: rng.random(), party, rng, sender_prekey };
+        let spoiler = Self { transport, token, party, rng, sender_prekey };
         spoiler.call(register).await?;
         Ok(spoiler)
     }
@@ -66,7 +68,10 @@ impl Puppet {
         if self.sender_prekey.expires() <= now {
             self.sender_prekey = self.party.sender_prekey(now, &mut self.rng).prekey().clone();
         }
-        let kem_ciphertext = if self.party.suite() == Suite::Hybrid { 1088 } else { 768 };
+        let kem_ciphertext = match self.party.suite() {
+            Suite::Pq512 | Suite::Pq512Falcon => 768,
+            _ => 1088,
+        };
         let handshake = proto::Handshake {
             identity: self.party.peer().identity().as_bytes().to_vec().into(),
             sender_prekey: Some(self.sender_prekey.to_proto()),

@@ -140,6 +140,7 @@ impl Client {
         };
         let mail = self.engine.listen(deadline - Instant::now() + GLANCE);
         let outcome = tokio::select! {
+            biased;
             result = mail => result,
             result = change => result,
         };

@@ -62,12 +62,15 @@ pub(crate) fn conclude(
     }
     tx.held().looked_up(account, question.arrivals)?;
     deliver::review(tx)?;
-    let is_current =
-        tx.contacts().get(account)?.is_none_or(|contact| contact.doubts == question.doubts);
+    let contact = tx.contacts().get(account)?;
+    let is_doubted = contact.as_ref().is_some_and(|contact| contact.lookup_at.is_some());
+    let is_current = contact.is_none_or(|contact| contact.doubts == question.doubts);
     match &outcome {
         Ok(Some(cause)) => tx.contacts().set_lookup(account, Some((tx.now + RETRY, *cause)))?,
         Err(error) if account == tx.me() || !is_final(error) => {
-            tx.contacts().set_lookup(account, Some((tx.now + RETRY, error.into())))?;
+            tx.remember_words(account, error);
+            tx.contacts()
+                .set_lookup(account, is_doubted.then(|| (tx.now + RETRY, error.into())))?;
         }
         _ if is_current => {
             tx.contacts().set_lookup(account, None)?;

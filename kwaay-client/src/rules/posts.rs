@@ -391,6 +391,7 @@ pub(crate) fn back_off(tx: &Tx<'_>, peer: &Address, error: &Error, cause: Cause)
     if matches!(error.code(), Some(Code::RosterChanged | Code::UnknownAccount)) {
         tx.contacts().doubt(&peer.account)?;
     }
+    tx.remember_words(&peer.account, error);
     let pause = match error {
         Error::Refused(refusal) => refusal.retry_after,
         Error::Busy { seconds, .. } => *seconds,

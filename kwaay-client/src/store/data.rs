@@ -14,6 +14,7 @@ use zeroize::Zeroizing;
 use super::contacts::RosterCache;
 use super::device::Device;
 use super::sql::Sql;
+use super::tx::Words;
 use super::{Mode, Rng, Tx, migrations, stamp};
 use crate::error::Result;
 use crate::{StoreError, platform};
@@ -41,6 +42,7 @@ pub(super) struct Data {
     connection: Connection,
     pub rng: RefCell<Rng>,
     rosters: RosterCache,
+    words: Words,
     /// Whether a commit waits for the disk at present.
     syncing: bool,
     /// Whether this process has changed anything since it last tidied.
@@ -92,7 +94,15 @@ impl Data {
         connection.execute_batch(&Zeroizing::new(unlock.concat()))?;
         connection.execute_batch(PRAGMAS)?;
         let (folder, rng, rosters) = (folder.into(), rng.into(), RosterCache::default());
-        Ok(Self { folder, connection, rng, rosters, syncing: false, untidy: false })
+        Ok(Self {
+            folder,
+            connection,
+            rng,
+            rosters,
+            words: Words::default(),
+            syncing: false,
+            untidy: false,
+        })
     }
 
     pub fn sql(&self) -> Sql<'_> {
@@ -141,8 +151,16 @@ impl Data {
         if mode != Mode::Read && device.is_ahead_of(now) {
             device.rewind(sql, now)?;
         }
-        let mut tx =
-            Tx { sql, rng: &self.rng, rosters: &self.rosters, party, address, now, device };
+        let mut tx = Tx {
+            sql,
+            rng: &self.rng,
+            rosters: &self.rosters,
+            words: &self.words,
+            party,
+            address,
+            now,
+            device,
+        };
         let value = rule(&mut tx)?;
         if tx.device != before || (self.changes() != changes && tx.device.is_behind(now)) {
             tx.device.save(sql, now)?;

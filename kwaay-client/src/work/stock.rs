@@ -102,9 +102,12 @@ impl Engine {
     async fn noting_failure(&self, result: Result<()>) -> Result<()> {
         let failure = match result {
             Err(error) if !error.is_the_servers() => return Err(error),
-            result => result.err().map(|error| (&error).into()),
+            result => result.err(),
         };
         let note = move |tx: &mut Tx<'_>| {
+            let failure = failure
+                .inspect(|error| tx.remember_words(tx.me(), error))
+                .map(|error| (&error).into());
             (tx.device.refill_failure, tx.device.refill_at) =
                 (failure, failure.map_or(0, |_| tx.now + RETRY));
             Ok(())

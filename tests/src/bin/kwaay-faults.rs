@@ -78,7 +78,9 @@ fn simulate(first: u64, seeds: u64) -> Result<()> {
                 tally.into_iter().for_each(|(what, n)| *total.entry(what).or_default() += n)
             }
             Err(error) => {
-                eprintln!("{error:#}");
+                // The steps are worth reading only for one seed at a time.
+                let cause = error.root_cause();
+                if seeds == 1 { eprintln!("{error:#}") } else { eprintln!("{error}: {cause}") }
                 failed += 1;
             }
         }

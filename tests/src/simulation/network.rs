@@ -1,20 +1,22 @@
 //! The way between a device and the server: it drops, repeats, delays and reorders, and it
 //! watches what passes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use kwaay_client::{Answering, Token, Transport, TransportError};
 use kwaay_core::{PrekeyKind, SignedPrekey};
 use kwaay_proto::envelope::Content;
 use kwaay_proto::{
-    Answer, Call, Claim, Envelope, Fetch, Handshake, Post, Posted, Request, Seal, Status,
+    Answer, Call, Envelope, Fetch, Handshake, Holds, Introduce, Introduced, Letter, Post, Posted,
+    Request, Seal, Wait,
 };
 use prost::Message;
 
 use super::World;
+use super::device::Device;
 use crate::logs::logs;
 
 #[derive(Default)]
@@ -27,9 +29,11 @@ pub(super) struct Network {
     /// The receiver prekeys that handshakes named, and the shared ones that were claimed.
     pub named: HashSet<String>,
     shared: HashSet<String>,
-    /// How many claims, posts and seals were sent.
+    /// Whose each half of a safety number is.
+    pub codes: BTreeMap<String, usize>,
+    /// How many claims, posts, checks and seals were sent.
     pub traffic: u64,
-    /// How many requests there were but the two of an idle sync.
+    /// How many requests there were but the one of an idle sync.
     pub work: u64,
     pub saw_reset: bool,
     /// What went wrong where no error could be returned.
@@ -45,24 +49,31 @@ struct Packet {
 
 pub(super) struct Wire {
     world: Arc<World>,
-    device: usize,
+    device: Arc<Device>,
     /// A device's calls take turns in the order that it made them, so that a run can be repeated.
     turn: tokio::sync::Mutex<()>,
 }
 
 impl Wire {
-    pub fn new(world: &Arc<World>, device: usize) -> Arc<Self> {
-        Arc::new(Self { world: Arc::clone(world), device, turn: Default::default() })
+    pub fn new(world: &Arc<World>, device: &Arc<Device>) -> Arc<Self> {
+        Arc::new(Self {
+            world: Arc::clone(world),
+            device: Arc::clone(device),
+            turn: Default::default(),
+        })
     }
 
     async fn carry(&self, packet: Packet) -> Result<Option<Answer>> {
-        let world = &self.world;
+        let (world, packet) = (&self.world, impatient(packet)?);
         world.watch_request(&packet)?;
         if !world.state().stormy {
             return world.deliver(&packet).await.map(Some);
         }
         self.interrupt().await?;
         let fate = if world.faults.network { world.draw(60) } else { usize::MAX };
+        if fate < 4 {
+            world.tell(format!("{} gets no answer to {} ({fate})", self.device, packet.name));
+        }
         match fate {
             0 => world.count("requests dropped"),
             1 => {
@@ -91,12 +102,11 @@ impl Wire {
     /// Now and then somebody else acts while a request or its answer is on its way.
     async fn interrupt(&self) -> Result<()> {
         let world = &self.world;
-        if world.state().network.interrupted || world.draw(25) != 0 {
+        if world.state().network.interrupted || world.draw(16) != 0 {
             return Ok(());
         }
-        world.count("calls overtaken");
         world.state().network.interrupted = true;
-        let outcome = world.act_beside(self.device).await;
+        let outcome = world.act_beside(&self.device).await;
         world.state().network.interrupted = false;
         outcome
     }
@@ -111,6 +121,9 @@ impl Transport for Wire {
                 self.world.state().network.fault.get_or_insert(fault);
                 None
             });
+            if name == Wait::NAME {
+                self.device.polled.notify_waiters();
+            }
             answer.ok_or(TransportError("lost".into()))
         })
     }
@@ -139,9 +152,11 @@ impl World {
     /// Whatever leaves a device may be seen, even if it never arrives.
     fn watch_request(&self, packet: &Packet) -> Result<()> {
         let network = &mut self.state().network;
-        network.traffic += u64::from([Claim::NAME, Post::NAME, Seal::NAME].contains(&packet.name));
-        network.work += u64::from(![Status::NAME, Fetch::NAME].contains(&packet.name));
-        for content in posted(packet)? {
+        network.traffic += u64::from(
+            [Introduce::NAME, Post::NAME, Holds::NAME, Seal::NAME].contains(&packet.name),
+        );
+        network.work += u64::from(packet.name != Fetch::NAME);
+        for content in posted(packet)?.into_iter().flatten() {
             network.saw_reset |= matches!(content, Content::Reset(_));
             if let Some(handshake) = handshake(content)? {
                 network.named.insert(hex::encode(&handshake.receiver_prekey_id));
@@ -156,42 +171,62 @@ impl World {
 
     fn watch_answer(&self, packet: &Packet, result: Bytes) -> Result<()> {
         let network = &mut self.state().network;
-        if packet.name == Claim::NAME {
-            let prekey = SignedPrekey::from_bytes(&result)?;
-            network
-                .shared
-                .extend((prekey.kind() == PrekeyKind::Shared).then(|| hex::encode(prekey.id())));
+        if packet.name == Introduce::NAME {
+            let claims = Introduced::decode(result)?.accounts.into_iter().flat_map(|it| it.claims);
+            for prekey in claims.filter_map(|claimed| claimed.prekey) {
+                let prekey = SignedPrekey::from_proto(&prekey)?;
+                network.shared.extend(
+                    (prekey.kind() == PrekeyKind::Shared).then(|| hex::encode(prekey.id())),
+                );
+            }
         } else if packet.name == Post::NAME
             && !self.faults.server_restores
             && !self.faults.long_absences
         {
-            for content in
-                posted(packet)?.into_iter().take(Posted::decode(result)?.accepted as usize)
+            for (parcel, verdict) in
+                posted(packet)?.into_iter().zip(Posted::decode(result)?.verdicts)
             {
-                let id =
-                    handshake(content)?.map(|handshake| hex::encode(handshake.receiver_prekey_id));
-                let late = id.is_some_and(|id| {
-                    network.shared.contains(&id) && logs().openings.contains_key(&id)
-                });
-                ensure!(
-                    !late,
-                    "the server took a handshake for a shared prekey that had been opened"
-                );
+                for content in parcel.into_iter().take(verdict.accepted as usize) {
+                    let id = handshake(content)?
+                        .map(|handshake| hex::encode(handshake.receiver_prekey_id));
+                    // One that is still in the mailbox is accepted again.
+                    let late = id.is_some_and(|id| {
+                        network.shared.contains(&id)
+                            && logs().openings.contains_key(&id)
+                            && !self.faults.overlaps
+                    });
+                    ensure!(
+                        !late,
+                        "the server took a handshake for a shared prekey that had been opened"
+                    );
+                }
             }
         }
         Ok(())
     }
 }
 
-fn posted(packet: &Packet) -> Result<Vec<Content>> {
+/// The envelopes of each parcel. Nothing that a run posts is so large that it goes in pieces.
+fn posted(packet: &Packet) -> Result<Vec<Vec<Content>>> {
     if packet.name != Post::NAME {
         return Ok(Vec::new());
     }
-    let letters = Post::decode(Request::decode(packet.request.clone())?.call)?.letters.into_iter();
-    letters
-        .filter_map(|letter| Envelope::decode(letter.envelope).map(|e| e.content).transpose())
-        .map(|c| Ok(c?))
-        .collect()
+    let request = Request::decode(packet.request.clone())?;
+    ensure!(request.pieces.is_empty(), "a post went in pieces");
+    let content =
+        |letter: Letter| Envelope::decode(letter.envelope)?.content.context("an empty envelope");
+    let parcels = Post::decode(request.call)?.parcels.into_iter();
+    parcels.map(|parcel| parcel.letters.into_iter().map(content).collect()).collect()
+}
+
+/// A long poll that the server answers at once, since no time passes in a call.
+fn impatient(packet: Packet) -> Result<Packet> {
+    if packet.name != Wait::NAME {
+        return Ok(packet);
+    }
+    let request = Request::decode(packet.request)?;
+    let call = Wait { seconds: 0, ..Wait::decode(request.call.clone())? }.encode_to_vec().into();
+    Ok(Packet { request: Request { call, ..request }.encode_to_vec().into(), ..packet })
 }
 
 fn handshake(content: Content) -> Result<Option<Handshake>> {

@@ -78,7 +78,7 @@ async fn a_crash_before_or_after_any_upload_does_not_block_registering() {
         let client = user(&host, &name, 2).await;
         let pools = client.pools().await.unwrap();
         assert!(
-            pools.one_time == 2 && pools.shared >= 4 && pools.sender == 16,
+            pools.one_time == 2 && pools.shared >= 4 && pools.sender == 2,
             "{after}: {pools:?}"
         );
     }

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
-use kwaay_client::{Client, Error, Event, State};
+use kwaay_client::{Client, Error, Event, Removed, State};
 use kwaay_core::{Party, RosterError, Suite};
-use kwaay_proto::{Code, Device, Roster, Statement};
+use kwaay_proto::{Code, Device, Lookup, Roster, Statement};
 use kwaay_tests::{DAY, Host};
 
 use crate::support::*;
@@ -13,6 +13,10 @@ async fn link(host: &Arc<Host>, folder: &str, existing: &Client) -> Result<Clien
     existing.link(&new.link_code().to_string().to_uppercase()).await?;
     new.sync().await?;
     Ok(new)
+}
+
+fn offer(roster: Roster) -> Fault {
+    rewrite(move |answer: &mut Roster| *answer = roster.clone())
 }
 
 #[tokio::test]
@@ -61,7 +65,7 @@ async fn a_removed_device_gets_nothing_more_even_if_the_server_forgets() {
     stolen.sync().await.unwrap();
     let backup = host.offline(|file| Ok(std::fs::read(file)?)).await.unwrap();
     bob.unlink(stolen.address().device).await.unwrap();
-    assert!(matches!(stolen.sync().await, Err(Error::UnknownDevice)));
+    assert!(matches!(stolen.sync().await, Err(Error::Removed(Removed::Unlinked))));
     assert_eq!(
         alice.send("bob", "after").await.unwrap().devices,
         [(bob.address().clone(), State::Sent)]
@@ -73,7 +77,7 @@ async fn a_removed_device_gets_nothing_more_even_if_the_server_forgets() {
     assert_eq!([read(&alice).await, read(&stolen).await], [NOTHING; 2]);
     assert_eq!(read(&bob).await, ["bob: before", "alice: after"]);
     bob.unlink(stolen.address().device).await.unwrap();
-    assert!(matches!(stolen.sync().await, Err(Error::UnknownDevice)));
+    assert!(matches!(stolen.sync().await, Err(Error::Removed(Removed::Unlinked))));
 }
 
 #[tokio::test]
@@ -121,7 +125,7 @@ async fn a_stranger_in_the_own_account_gets_nothing_and_cannot_be_accepted() {
     let (alice, tap) = tapped(&host, "alice").await;
     let spy = Party::generate(Suite::Hybrid, "alice/1", &mut rand::rng()).unwrap();
     let first = Device { number: 1, identity: spy.peer().identity().as_bytes().to_vec().into() };
-    tap.set("lookup", rewrite(move |roster: &mut Roster| roster.first = Some(first.clone())));
+    tap.set("lookup", offer(Roster { first: Some(first), ..Roster::default() }));
     assert!(matches!(alice.verify("alice").await, Err(Error::BadAnswer(_))));
     assert_eq!(alice.events().await.unwrap(), []);
     assert_eq!(alice.send("bob", "secret").await.unwrap().devices.len(), 1);
@@ -177,11 +181,11 @@ async fn a_server_cannot_start_an_account_anew_from_one_of_its_devices() {
     let host = host().await;
     let bob = user(&host, "bob", 1).await;
     link(&host, "laptop", &bob).await.unwrap();
+    let lookup = Lookup { account: "bob".into(), ..Lookup::default() };
+    let first = puppet(&host, "spy").await.call(lookup).await.unwrap().statements.remove(0).device;
     for folder in ["bob", "laptop"] {
         let (device, tap) = tapped(&host, folder).await;
-        let only_the_laptop =
-            |roster: &mut Roster| roster.first = roster.statements.remove(0).device;
-        tap.set("lookup", rewrite(only_the_laptop));
+        tap.set("lookup", offer(Roster { first: first.clone(), ..Roster::default() }));
         assert!(matches!(device.verify("bob").await, Err(Error::BadAnswer(_))));
         assert_eq!(device.status().await.unwrap().devices.len(), 2);
     }

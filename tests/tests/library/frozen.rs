@@ -129,7 +129,10 @@ async fn check_deployment(host: &Arc<Host>, database: &str) {
     let batches: Vec<_> = report.batches.iter().map(|b| (b.handshakes, b.aborted)).collect();
     assert_eq!((batches, report.resets), (vec![(2, false), (1, false)], 0));
     let greetings = ["carol: greetings", "dora: greetings", "erin: greetings"];
-    assert_eq!(read(&bob).await, [&["alice: unread", "alice: waiting"][..], &greetings].concat());
+    assert_eq!(
+        read(&bob).await,
+        [&["alice: unread"][..], &greetings, &["alice: waiting"]].concat()
+    );
     assert_eq!(read(&alice).await, ["bob: reply", "bob: queued"]);
     bob.sync().await.unwrap();
     assert_eq!(
@@ -206,11 +209,11 @@ async fn what_version_1_has_seen_is_still_a_duplicate() {
 
 /// The fixtures have no row in some tables, and no bytes of some messages.
 #[tokio::test]
-async fn the_stores_schema_is_version_1s_and_the_framing_has_only_grown() {
+async fn a_migrated_store_has_todays_schema_and_the_framing_has_only_grown() {
     let host = deployment(&Fixtures::frozen(1)).await;
     user(&host, "new", 0).await;
     let schema = |device: &str| -> String {
-        let store = rusqlite::Connection::open(host.path(device).join("store.db")).unwrap();
+        let store = kwaay_tests::open_store(&host.path(device)).unwrap();
         store
             .query_one("SELECT group_concat(sql) FROM sqlite_schema", (), |row| row.get(0))
             .unwrap()

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use kwaay_client::{Answer, Code, Error, Event, Refusal, State};
-use kwaay_proto::{Envelope, Letter, LetterId, Page, Post, Posted, Roster, Sealed};
-use kwaay_tests::count_rows;
+use kwaay_proto::{
+    Delivery, Envelope, Letter, LetterId, Page, Post, Posted, Roster, Sealed, Verdict,
+};
 use prost::Message;
 
 use crate::support::*;
@@ -26,19 +27,14 @@ async fn a_sync_ends_though_the_server_refuses_every_second_envelope() {
         alice.send("bob", text).await.unwrap();
     }
     let posts = AtomicUsize::new(0);
-    let every_second = move |answer: &mut Answer| match posts.fetch_add(1, Relaxed) {
-        100.. => panic!("the sync does not end"),
-        post if post % 2 == 1 => {
-            answer.refusal = Some(Refusal { code: Code::Invalid.into(), ..Refusal::default() });
-        }
-        _ => {
-            (answer.refusal, answer.result) =
-                (None, Posted { accepted: 1, ..Default::default() }.encode_to_vec().into())
-        }
+    let every_second = move |posted: &mut Posted| {
+        assert!(posts.fetch_add(1, Relaxed) < 100, "the sync does not end");
+        let refusal = Some(Refusal { code: Code::Invalid.into(), ..Refusal::default() });
+        posted.verdicts = vec![Verdict { accepted: 1, refusal, ..Verdict::default() }];
     };
-    tap.set("post", answering(every_second));
+    tap.set("post", rewrite(every_second));
     alice.sync().await.unwrap();
-    assert!(tap.count("claim") >= 4);
+    assert!(tap.count("introduce") >= 4);
 }
 
 #[tokio::test]
@@ -51,7 +47,8 @@ async fn a_sync_ends_though_the_server_is_slower_than_every_backoff() {
     let alice = host.device("alice").transport(tap.clone()).clock(slow).open().await.unwrap();
     tap.set("post", Fault::Refuse(Code::MailboxFull, 0));
     alice.send("bob", "hi").await.unwrap();
-    assert_eq!(tap.count("post"), 1);
+    // Once for the message, and once with whatever else is due.
+    assert_eq!(tap.count("post"), 2);
 }
 
 #[tokio::test]
@@ -63,7 +60,10 @@ async fn a_sync_ends_though_a_sealed_envelope_never_comes() {
     let later = Arc::downgrade(&tap);
     let promise = move |sealed: &mut Sealed| {
         sealed.waiting.push(LetterId::default());
-        let endless = |page: &mut Page| (page.deliveries, page.more) = (vec![<_>::default()], true);
+        let id = Some(LetterId { sender: "nobody".into(), ..LetterId::default() });
+        let junk = Delivery { id, ..Delivery::default() };
+        let endless =
+            move |page: &mut Page| (page.deliveries, page.more) = (vec![junk.clone()], true);
         later.upgrade().unwrap().set("fetch", rewrite(endless));
     };
     tap.set("seal", rewrite(promise));
@@ -82,7 +82,7 @@ async fn envelopes_that_wait_for_a_batch_count_against_the_inbox() {
         alice.send("bob", "x".repeat(100_000)).await.unwrap();
         bob.sync().await.unwrap_err();
     }
-    assert_eq!(count_rows(&host.path("bob/store.db"), ["incoming"]).unwrap(), [1]);
+    assert_eq!(rows(&host, "bob", ["incoming"]), [1]);
     tap.clear();
     let mut arrived = 0;
     for _ in 0..3 {
@@ -112,7 +112,7 @@ async fn one_answer_cannot_fill_the_memory_or_ruin_the_store() {
     assert!(alice.verify("bob").await.unwrap_err().to_string().len() < 500);
 
     // The highest count that is believed, and then one more prekey spent.
-    tap.set("status", answering(|answer| answer.spent = i64::MAX / 2));
+    tap.set("fetch", answering(|answer| answer.spent = i64::MAX / 2));
     alice.sync().await.unwrap();
     tap.clear();
     assert_eq!(alice.send("bob", "still here").await.unwrap().state, State::Sent);

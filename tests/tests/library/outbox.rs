@@ -63,7 +63,7 @@ async fn a_final_refusal_fails_one_message_and_later_ones_go_on() {
     user(&host, "alice", 1).await;
     let (alice, tap) = tapped(&host, "alice").await;
     tap.set("", Fault::LoseRequest);
-    alice.send_with_id("bob", "large", vec![0; 60_000]).await.unwrap();
+    alice.send_with_id("bob", "large", vec![0; 300_000]).await.unwrap();
     alice.send_with_id("nobody", "astray", "").await.unwrap();
     tap.clear();
     assert_eq!(alice.send("bob", "small").await.unwrap().state, State::Sent);

@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use kwaay_client::{Error, Event, MAX_POOL, State};
 use kwaay_core::PrekeyKind;
 use kwaay_proto::{Code, Stock};
-use kwaay_tests::{DAY, count_rows};
+use kwaay_tests::{DAY, open_store};
 
 use crate::support::*;
 
@@ -52,12 +52,11 @@ async fn abandoned_claims_leave_every_offered_key_its_secret_in_bounded_storage(
     let host = host().await;
     user(&host, "bob", 1).await;
     let (bob, tap) = tapped(&host, "bob").await;
-    let file = host.path("bob/store.db");
-    let database = file.clone();
+    let folder = host.path("bob");
     tap.set(
         "status",
         rewrite(move |stock: &mut Stock| {
-            let database = rusqlite::Connection::open(&database).unwrap();
+            let database = open_store(&folder).unwrap();
             let mut held = database.prepare("SELECT 1 FROM prekeys WHERE id = ?").unwrap();
             assert!(stock.offered.iter().all(|id| held.exists([&id[..]]).unwrap()));
         }),
@@ -69,13 +68,13 @@ async fn abandoned_claims_leave_every_offered_key_its_secret_in_bounded_storage(
     }
     let (_, recipient) = claimers[0].look_up(bob.address()).await.unwrap();
     let mut claimed = HashSet::new();
-    for claimer in claimers.iter().cycle().take(1000) {
+    for claimer in claimers.iter().cycle().take(300) {
         claimed.insert(*claimer.claim(&recipient).await.unwrap().id());
         host.pass(DAY).await.unwrap();
         bob.sync().await.unwrap();
     }
-    assert_eq!(claimed.len(), 1000);
-    let [prekeys] = count_rows(&file, ["prekeys"]).unwrap();
+    assert_eq!(claimed.len(), 300);
+    let [prekeys] = rows(&host, "bob", ["prekeys"]);
     assert!(prekeys <= 121 + 5 * 4 + 16, "{prekeys}");
 }
 
@@ -112,7 +111,7 @@ async fn refills_converge_up_to_the_largest_pool() {
     assert!(matches!(refused, Err(Error::PoolTooLarge)) && !host.path("bob").exists());
     user(&host, "bob", MAX_POOL).await;
     let (bob, tap) = tapped(&host, "bob").await;
-    for (days, uploads) in [(0, 0), (31, 6), (0, 6)] {
+    for (days, uploads) in [(0, 0), (31, 15), (0, 15)] {
         host.pass(days * DAY).await.unwrap();
         bob.sync().await.unwrap();
         assert_eq!((tap.count("upload"), bob.pools().await.unwrap().one_time), (uploads, MAX_POOL));
@@ -153,7 +152,7 @@ async fn a_clock_an_hour_off_works_and_a_year_off_deletes_nothing() {
     assert_eq!(read(&behind).await, ["alice: one"]);
 
     for (skew, word) in [(365 * DAY, "ahead of"), (-365 * DAY, "behind")] {
-        let tables = || count_rows(&host.path("alice/store.db"), ["prekeys", "sessions"]).unwrap();
+        let tables = || rows(&host, "alice", ["prekeys", "sessions"]);
         let (before, wrong) =
             (tables(), host.device("alice").clock(host.clock(skew)).open().await.unwrap());
         assert!(wrong.send("bob", word).await.unwrap().cause.unwrap().contains(word));

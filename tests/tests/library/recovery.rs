@@ -4,7 +4,7 @@ use kwaay_client::{Error, Event, State};
 use kwaay_core::{MAX_JUMP, PrekeyKind, SignedPrekey};
 use kwaay_proto::envelope::Content;
 use kwaay_proto::{Code, Envelope, Fetch, Reset};
-use kwaay_tests::{DAY, Puppet, count_rows, logs::logs};
+use kwaay_tests::{Backup, DAY, Puppet, logs::logs};
 use prost::Message;
 
 use crate::support::*;
@@ -22,7 +22,9 @@ async fn a_restored_device_notices_uses_no_old_secret_and_resumes() {
     let host = host().await;
     let (alice, bob) = pair(&host).await;
     let (carol, dave) = (user(&host, "carol", 1).await, user(&host, "dave", 1).await);
-    let backup = fs::read(host.path("bob/store.db")).unwrap();
+    drop(bob);
+    let backup = Backup::of(&host.path("bob")).unwrap();
+    let bob = host.device("bob").open().await.unwrap();
     carol.send("bob", "forgotten").await.unwrap();
     assert_eq!(read(&bob).await, ["carol: forgotten"]);
     carol.sync().await.unwrap();
@@ -30,7 +32,7 @@ async fn a_restored_device_notices_uses_no_old_secret_and_resumes() {
     alice.send("bob", "on an old session").await.unwrap();
 
     drop(bob);
-    fs::write(host.path("bob/store.db"), backup).unwrap();
+    backup.restore_image().unwrap();
     let bob = host.device("bob").open().await.unwrap();
     let report = bob.sync().await.unwrap();
     assert_eq!((report.batches.len(), report.resets), (0, 2));
@@ -196,7 +198,7 @@ async fn junk_from_a_device_that_takes_no_mail_fills_no_disk() {
         bob.sync().await.unwrap();
         host.pass(3600).await.unwrap();
     }
-    assert_eq!(count_rows(&host.path("bob/store.db"), ["envelopes", "resets"]).unwrap(), [16, 64]);
+    assert_eq!(rows(&host, "bob", ["envelopes", "resets"]), [16, 64]);
 }
 
 #[tokio::test]
@@ -204,14 +206,20 @@ async fn an_old_receipt_does_not_confirm_a_restored_senders_new_message() {
     let host = host().await;
     let (alice, bob) = pair(&host).await;
     alice.send("bob", "starts the turn").await.unwrap();
-    let backup = fs::read(host.path("alice/store.db")).unwrap();
+    drop(alice);
+    let backup = Backup::of(&host.path("alice")).unwrap();
+    let alice = host.device("alice").open().await.unwrap();
     alice.send_with_id("bob", "7", "old").await.unwrap();
     assert_eq!(read(&bob).await.len(), 2);
 
     drop(alice);
-    fs::write(host.path("alice/store.db"), backup).unwrap();
+    backup.restore_image().unwrap();
     host.pass(1).await.unwrap();
     let alice = host.device("alice").open().await.unwrap();
     assert_eq!(alice.send_with_id("bob", "7", "new").await.unwrap().state, State::Sent);
+    // Its session is an old one, so the message takes a reset.
+    for device in [&bob, &alice] {
+        device.sync().await.unwrap();
+    }
     assert_eq!(read(&bob).await, ["alice: new"]);
 }

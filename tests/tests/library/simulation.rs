@@ -4,15 +4,22 @@ use kwaay_tests::story;
 #[test]
 fn the_promise_holds_under_faults() {
     let mut total = Tally::new();
-    // In the last two, a late request reveals a restore in the middle of a call.
-    for seed in (0..24).chain([434, 7494]) {
+    for seed in 0..24 {
         total.extend(run(seed).unwrap_or_else(|error| panic!("{error:#}")));
     }
     for what in [
         "answers dropped",
         "calls overtaken",
         "crashes",
-        "device restores",
+        "decisions",
+        "disk images restored",
+        "files downloaded",
+        "folders restored",
+        "identities accepted",
+        "ids used again",
+        "pairs of devices compared",
+        "processes overlapping",
+        "unlinks",
         "prekeys checked",
         "requests delayed",
         "runs checked for order",

@@ -4,16 +4,15 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use kwaay_client::{Client, Error, StoreError, StoreKey};
+use kwaay_tests::{decrypt_pages, open_store};
 use rusqlite::Connection;
 
 use crate::support::*;
 
-/// The salt of every sealed value. Without its salt a value has no key, whatever else is known.
-fn salts(folder: &Path) -> HashSet<Vec<u8>> {
-    let sql = "SELECT substr(secret, -32) FROM prekeys UNION SELECT substr(state, -32) FROM sessions
-               UNION SELECT substr(body, -32) FROM inbox UNION SELECT substr(body, -32) FROM bodies";
-    let database = Connection::open(folder.join("store.db")).unwrap();
-    let mut query = database.prepare(sql).unwrap();
+/// The key of every sealed value. Without that a value is noise, whatever else is known.
+fn keys(folder: &Path) -> HashSet<Vec<u8>> {
+    let database = open_store(folder).unwrap();
+    let mut query = database.prepare("SELECT key FROM keys WHERE key != zeroblob(32)").unwrap();
     query.query_map((), |row| row.get(0)).unwrap().map(Result::unwrap).collect()
 }
 
@@ -28,13 +27,13 @@ fn files(folder: &Path) -> Vec<u8> {
 async fn spent_secrets_and_read_messages_leave_nothing_in_the_files() {
     let host = host().await;
     let (bob, folder) = (user(&host, "bob", 6).await, host.path("bob"));
-    let mut ever = salts(&folder);
+    let mut ever = keys(&folder);
     for number in 0..12 {
         let name = format!("sender{number}");
         let sender = user(&host, &name, 1).await;
         let text = "a private matter ".repeat(1 + number * number * 4);
         bob.send(&name, &text).await.unwrap();
-        ever.extend(salts(&folder));
+        ever.extend(keys(&folder));
         puppet(&host, &format!("p{number}"))
             .await
             .greet(bob.address(), "hi", host.now())
@@ -44,14 +43,30 @@ async fn spent_secrets_and_read_messages_leave_nothing_in_the_files() {
             sender.send("bob", &text).await.unwrap();
         }
         bob.sync().await.unwrap();
-        ever.extend(salts(&folder));
+        ever.extend(keys(&folder));
         bob.unread().await.unwrap().mark_first_read(3).await.unwrap();
     }
-    let (live, bytes) = (salts(&folder), files(&folder));
+    // Enough at once that the table of keys outgrows a page, and then several.
+    let sender = user(&host, "many", 1).await;
+    for _ in 0..300 {
+        sender.send("bob", "a private matter").await.unwrap();
+    }
+    bob.sync().await.unwrap();
+    ever.extend(keys(&folder));
+    bob.unread().await.unwrap().mark_first_read(290).await.unwrap();
+
+    // The log is emptied soon, with no further call.
+    let log = folder.join("data.db-wal");
+    while log.metadata().unwrap().len() > 0 {
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+    let live = keys(&folder);
+    drop(bob);
+    let bytes = decrypt_pages(&folder).unwrap();
     let found: HashSet<_> =
         bytes.windows(32).filter(|w| w[..4] != [0; 4] && ever.contains(*w)).collect();
-    assert!(ever.difference(&live).count() > 60 && found.len() > live.len() / 2);
-    assert!(found.iter().all(|salt| live.contains(*salt)));
+    assert!(ever.difference(&live).count() > 350 && found.len() > live.len() / 2);
+    assert!(found.iter().all(|key| live.contains(*key)));
     assert!(!bytes.windows(16).any(|window| window == b"a private matter"));
 }
 
@@ -87,17 +102,20 @@ async fn a_store_opens_only_with_its_key_and_only_for_its_owner() {
 #[tokio::test]
 async fn a_newer_store_is_refused_by_name_and_left_untouched() {
     let host = host().await;
-    let running = user(&host, "bob", 1).await;
-    running.sync().await.unwrap();
-    Connection::open(host.path("bob/store.db"))
-        .unwrap()
-        .pragma_update(None, "user_version", 2)
-        .unwrap();
+    drop(user(&host, "bob", 1).await);
+    let running = host.device("bob").open().await.unwrap();
+    for database in [
+        open_store(&host.path("bob")).unwrap(),
+        Connection::open(host.path("bob/store.db")).unwrap(),
+    ] {
+        database.pragma_update(None, "user_version", 3).unwrap();
+    }
+    assert!(running.sync().await.unwrap_err().to_string().contains("format version 3"));
+    drop(running);
     let before = files(&host.path("bob"));
     for refused in [host.device("bob").open().await, host.device("bob").register("bob").await] {
-        assert!(refused.unwrap_err().to_string().contains("format version 2"));
+        assert!(refused.unwrap_err().to_string().contains("format version 3"));
     }
-    assert!(running.sync().await.unwrap_err().to_string().contains("format version 2"));
     assert!(files(&host.path("bob")) == before);
 }
 

@@ -25,6 +25,11 @@ pub async fn read(client: &Client) -> Vec<String> {
     lines
 }
 
+/// How many rows each table has in the store of the device `name`.
+pub fn rows<const N: usize>(host: &Host, name: &str, tables: [&str; N]) -> [u32; N] {
+    kwaay_tests::count_rows(&kwaay_tests::open_store(&host.path(name)).unwrap(), tables).unwrap()
+}
+
 pub const NOTHING: [&str; 0] = [];
 
 pub async fn state(client: &Client, id: &str) -> State {

@@ -40,7 +40,7 @@ async fn nothing_is_sent_or_resent_to_a_new_identity_until_it_is_accepted() {
     ));
     accept(&alice, "bob").await;
     alice.sync().await.unwrap();
-    assert_eq!(read(&bob).await, ["alice: unconfirmed", "alice: stopped"]);
+    assert_eq!(read(&bob).await, ["alice: stopped"]);
 }
 
 #[tokio::test]
