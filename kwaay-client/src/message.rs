@@ -35,7 +35,8 @@ pub struct Message {
     /// Its files, for [`Client::download`](crate::Client::download).
     pub attachments: Vec<Attachment>,
     /// For a copy of what another device sent to one account, that account's half of the safety
-    /// number, as that device knew it.
+    /// number, as that device knew it. If the message had to wait for a changed identity to be
+    /// accepted, [`Member::code`](crate::Member::code) has the later one.
     pub to_code: Option<AccountCode>,
 }
 

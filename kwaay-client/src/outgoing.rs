@@ -1,4 +1,4 @@
-use kwaay_core::{Address, Name, Time};
+use kwaay_core::{AccountCode, Address, Name, Time};
 
 use crate::error::Result;
 use crate::store::{Recipient, Tx};
@@ -42,6 +42,8 @@ pub struct Member {
     pub state: State,
     /// Why it is still queued or has ended undelivered.
     pub reason: Option<Cause>,
+    /// Its half of the safety number, of the identity that the message is addressed to.
+    pub code: Option<AccountCode>,
 }
 
 /// A change of a message's state for one recipient.
@@ -76,12 +78,15 @@ impl Outgoing {
                 }
                 _ => recipient.cause,
             };
-            members.push(Member { name: recipient.account, state: recipient.state, reason });
+            let code = recipient.identity.map(|first| {
+                AccountCode::of_fingerprint(recipient.account.as_str(), tx.party.suite(), &first)
+            });
+            members.push(Member { name: recipient.account, state: recipient.state, reason, code });
         }
         let least = members
             .iter()
             .min_by_key(|member| (member.state == State::Failed, member.state.rank()));
-        let Some(Member { name, state, reason }) = least.cloned() else { return Ok(None) };
+        let Some(Member { name, state, reason, .. }) = least.cloned() else { return Ok(None) };
         Ok(Some(Self {
             id: message.id,
             sent_at: Time::from_unix(message.sent_at),

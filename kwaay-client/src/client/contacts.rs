@@ -118,7 +118,7 @@ impl Client {
             .store()
             .read(|tx| Ok(!tx.device.registered || tx.device.awaiting_since.is_some()))
             .await?;
-        if is_new { self.sync().await.map(drop) } else { Ok(()) }
+        if is_new { self.sync_messages().await.map(drop) } else { Ok(()) }
     }
 
     /// Decides on the identity with this number. If the store shows another, it may be out of date.

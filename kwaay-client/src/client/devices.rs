@@ -54,7 +54,7 @@ impl Client {
     /// What it had under way ends as unconfirmed, until [`Client::resend_from`]. Devices that it
     /// has linked stay: [`Device::linked_by`] tells which.
     pub async fn unlink(&self, device: u32) -> Result<()> {
-        self.sync().await?;
+        self.sync_messages().await?;
         let roster = self.roster_to_extend(None).await?;
         if !roster.is_removed(device) {
             self.extend(roster, device, None).await?;

@@ -66,15 +66,19 @@ impl Client {
     /// Does all pending work: fetches and opens mail, sends receipts and resets, resends, refills
     /// prekeys and uploads attachments. New messages stay unread. It never sleeps on a backoff.
     pub async fn sync(&self) -> Result<Report> {
-        let engine = &self.engine;
-        let work = async {
-            let mut report = engine.sync(Scope::All).await?;
-            if engine.upload(None, HashMap::new(), None).await? {
-                report.resets += engine.flush(Scope::All).await?;
-            }
-            Ok(report)
-        };
-        engine.heeding_removal(work.await).await
+        let report = self.sync_messages().await?;
+        self.resume_uploads().await.map(|()| report)
+    }
+
+    /// [`Client::sync`] without the attachments, so that a long upload holds up no text.
+    pub async fn sync_messages(&self) -> Result<Report> {
+        self.engine.heeding_removal(self.engine.sync(Scope::All).await).await
+    }
+
+    /// Carries on with the attachments of messages whose `send` was cut off, and sends those.
+    pub async fn resume_uploads(&self) -> Result<()> {
+        let any_whole = self.engine.upload(None, HashMap::new(), None).await;
+        if self.engine.heeding_removal(any_whole).await? { self.flush().await } else { Ok(()) }
     }
 
     /// Posts what is due, and fetches nothing. With nothing due it makes no request.
@@ -83,7 +87,7 @@ impl Client {
     /// with this device's next request. Call this if there may be none for a while.
     pub async fn flush(&self) -> Result<()> {
         if self.store().read(|tx| crate::rules::expire::is_overdue(tx)).await? {
-            return self.sync().await.map(drop);
+            return self.sync_messages().await.map(drop);
         }
         self.engine.heeding_removal(self.engine.flush(Scope::Spare).await).await.map(drop)
     }
@@ -96,8 +100,11 @@ impl Client {
         self.sync().await
     }
 
-    /// Has the store open with `key` from now on, and no longer with the one that it had. Other
-    /// processes that have it open carry on.
+    /// Has the store open with `key` from now on. Other processes that have it open carry on, and
+    /// a key file that it has already stays.
+    ///
+    /// The data is not encrypted anew. So whoever has an earlier copy of the folder, and the key of
+    /// that time, can still open a later copy: after a theft, link a new device instead.
     pub async fn change_key(&self, key: StoreKey) -> Result<()> {
         self.store().change_key(key).await
     }

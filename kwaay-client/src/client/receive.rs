@@ -66,9 +66,12 @@ impl std::fmt::Debug for Unread {
 }
 
 impl Client {
-    /// [`Client::sync`], then [`Client::unread`].
+    /// [`Client::sync`], then [`Client::unread`]. Attachments wait while there are messages to read.
     pub async fn receive(&self) -> Result<Unread> {
-        self.sync().await?;
+        self.sync_messages().await?;
+        if self.store().read(|tx| tx.inbox().count()).await? == 0 {
+            self.resume_uploads().await?;
+        }
         self.unread().await
     }
 

@@ -64,16 +64,21 @@ impl Client {
             contents.push(content);
         }
         // The commit that encrypts it syncs this one too.
-        let Queued { message, is_new } =
-            self.store().note(move |tx| queue::queue(tx, id, to, text, &contents)).await?;
-        spools.values_mut().for_each(|spool| spool.is_needed = is_new);
-        spools.retain(|_, spool| spool.is_needed);
+        let queue = move |tx: &mut Tx<'_>| {
+            let Queued { message, is_new } = queue::queue(tx, id, to, text, &contents)?;
+            spools.retain(|_, _| is_new);
+            spools.values_mut().for_each(|spool| spool.is_needed = true);
+            let queued = Outgoing::load(tx, message)?
+                .ok_or(StoreError::damaged("a message has vanished"))?;
+            Ok((message, is_new, queued, spools))
+        };
+        let (message, is_new, queued, spools) = self.store().note(queue).await?;
 
         let failure = match unreachable {
             None => self.dispatch(message, spools, progress).await.err(),
             some => some,
         };
-        self.conclude(message, is_new, failure).await
+        self.conclude(message, is_new, queued, failure).await
     }
 
     /// How far a message from the last 90 days has got, whichever of this account's devices sent it.
@@ -170,6 +175,7 @@ impl Client {
         &self,
         message: i64,
         is_new: bool,
+        queued: Outgoing,
         failure: Option<Error>,
     ) -> Result<Outgoing> {
         if let Some(error @ Error::Removed(_)) = failure.clone() {
@@ -182,14 +188,18 @@ impl Client {
                 return Err(error);
             }
         }
-        let outgoing = self.store().read(move |tx| Outgoing::load(tx, message)).await?;
-        let mut outgoing = outgoing.ok_or(StoreError::damaged("a message has vanished"))?;
-        if !outgoing
+        let outgoing = self.store().read(move |tx| Outgoing::load(tx, message)).await;
+        let mut outgoing = outgoing.ok().flatten().unwrap_or(queued);
+        let has_left = outgoing
             .devices
             .iter()
-            .any(|(_, state)| matches!(state, State::Sent | State::Delivered))
+            .any(|(_, state)| matches!(state, State::Sent | State::Delivered));
+        if !has_left
+            && let Err(error) = self.store().sync().await
+            && is_new
+            && self.store().note(move |tx| queue::withdraw(tx, message)).await?
         {
-            self.store().sync().await?;
+            return Err(error);
         }
         if let Some(error) = failure.filter(|_| outgoing.state == State::Queued) {
             (outgoing.cause, outgoing.reason) = (Some(error.to_string()), Some((&error).into()));

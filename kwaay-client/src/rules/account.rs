@@ -35,10 +35,10 @@ pub(crate) fn adopt(tx: &mut Tx<'_>, roster: &Roster) -> Result<()> {
     for removed in roster.removed() {
         tx.siblings().note_unlinked(removed.fingerprint())?;
     }
-    before.map_or(Ok(()), |before| announce(tx, &before, roster))?;
+    before.as_ref().map_or(Ok(()), |before| announce(tx, before, roster))?;
     // What a device was told by one that is gone, or before it knew of a new one, may have reached
     // only some. So each tells the others what it has lately heard.
-    for sibling in tx.peers().of(tx.me())? {
+    for sibling in tx.peers().of(tx.me())?.iter().filter(|_| before.is_some()) {
         tx.peers()
             .update(&sibling.address, |peer| peer.owed = peer.owed.max(Some(Owed::Recent)))?;
     }

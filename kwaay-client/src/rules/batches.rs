@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use kwaay_core::{Batch, MAX_BATCH, PrekeyId, Session, Time};
 
-use super::restores;
+use super::{prekeys, restores};
 use crate::OpenedBatch;
 use crate::error::Result;
 use crate::store::{DOMAIN, Kind, Tx};
@@ -68,6 +68,9 @@ fn freeze(tx: &mut Tx<'_>, id: &PrekeyId, spend: &mut Option<i64>) -> Result<Opt
     if prekey.opened_at.is_none() {
         let spend = *spend.get_or_insert_with(|| restores::spend(tx));
         tx.prekeys().freeze(id, spend)?;
+        if prekey.kind == Kind::OneTime && prekey.offered {
+            prekeys::grow_if_dry(tx)?;
+        }
     }
     Ok(Some(Frozen { prekey: *id, shared, batch, envelopes }))
 }

@@ -104,9 +104,9 @@ pub(crate) fn review(tx: &mut Tx<'_>) -> Result<()> {
     // News among them can change more.
     while release(tx)? {}
     while tx.held().bytes()? > HELD_FROM_ALL
-        && let Some(held) = tx.held().newest_of_largest()?
+        && let Some(account) = tx.held().largest_account()?
     {
-        pins::drop_held(tx, &held)?;
+        tx.held().of(&account)?.iter().try_for_each(|held| pins::drop_held(tx, held))?;
     }
     Ok(())
 }

@@ -9,7 +9,7 @@
 //! | `sessions` | Starting and ending them |
 //! | `outbox` | A message's states |
 //! | `restores` | The count of spends, and starting afresh |
-//! | `prekeys`, `batches` | Keeping the pools, and opening a prekey once |
+//! | `prekeys`, then `batches` | Keeping the pools, and opening a prekey once |
 //! | `encrypt`, `resets` | Making envelopes |
 //! | `pins`, `account` | Changes to contacts, and to the own account |
 //! | `queue` | Accepting a message from the app |

@@ -11,7 +11,7 @@ use super::policy::{MEMORY, PATIENCE};
 use super::{account, outbox, pins, trust};
 use crate::error::Result;
 use crate::format::Body;
-use crate::store::{MessageRow, Owed, Peer, Recipient, Sibling, Tx};
+use crate::store::{MessageRow, Origin, Owed, Peer, Recipient, Sibling, Tx};
 use crate::{Cause, MessageId, State};
 
 /// News that is older has been confirmed, or has expired and is followed by all of the state.
@@ -125,7 +125,12 @@ fn describe(message: MessageRow, recipient: Recipient) -> MessageEntry {
 pub(crate) fn take(tx: &mut Tx<'_>, sender: &Address, news: News) -> Result<()> {
     for entry in news.contacts {
         if let Some(name) = entry.name.parse::<Name>().ok().filter(|name| name != tx.me()) {
-            pins::merge(tx, &name, entry)?;
+            pins::merge(
+                tx,
+                &name,
+                entry,
+                if news.whole == 0 { Origin::News } else { Origin::Whole },
+            )?;
         }
     }
     news.devices.into_iter().try_for_each(|entry| merge_device(tx, entry))?;

@@ -103,7 +103,9 @@ fn address_to(tx: &Tx<'_>, mut recipient: Recipient, roster: &Roster) -> Result<
             return end(tx, recipient, Cause::IdentityChanged);
         }
         tx.deliveries().drop_to_account(message, roster.account())?;
-        recipient.untold |= recipient.identity.is_some() && tx.device.has_siblings;
+        // A copy names the identity of a single recipient only, as it was at first.
+        let is_to_many = tx.outbox().get(message)?.is_some_and(|row| row.conversation.is_some());
+        recipient.untold |= tx.device.has_siblings && (is_to_many || recipient.identity.is_some());
         recipient.identity = identity;
         tx.outbox().save_recipient(&recipient)?;
     }

@@ -9,7 +9,7 @@ use super::trust::{self, FIRST_DEVICE};
 use crate::Cause;
 use crate::error::Result;
 use crate::format::{Entry, Judgement};
-use crate::store::{HeldPayload, Tx};
+use crate::store::{HeldPayload, Origin, Tx};
 
 /// Changes a contact's entry, for all of the account's devices.
 pub(crate) fn decide(
@@ -20,15 +20,20 @@ pub(crate) fn decide(
     let before = trust::entry(tx, account)?;
     let mut entry = before.clone();
     change(&mut entry, (tx.address.device, tx.now));
-    apply(tx, account, &before, entry, true)
+    apply(tx, account, &before, entry, Origin::Here)
 }
 
 /// Takes in what another of the account's devices has decided.
-pub(crate) fn merge(tx: &Tx<'_>, account: &Name, theirs: ContactEntry) -> Result<()> {
+pub(crate) fn merge(
+    tx: &Tx<'_>,
+    account: &Name,
+    theirs: ContactEntry,
+    origin: Origin,
+) -> Result<()> {
     let before = trust::entry(tx, account)?;
     let mut entry = before.clone();
     entry.merge(theirs);
-    apply(tx, account, &before, entry, false)?;
+    apply(tx, account, &before, entry, origin)?;
     let entry = trust::entry(tx, account)?;
     let is_vouched = |roster: &&Roster| entry.judge(roster) == Judgement::Vouched;
     if let Some(accepted) = tx.contacts().proposal(account)?.as_deref().filter(is_vouched) {
@@ -44,12 +49,12 @@ pub(crate) fn merge(tx: &Tx<'_>, account: &Name, theirs: ContactEntry) -> Result
     Ok(())
 }
 
-fn apply(tx: &Tx<'_>, account: &Name, before: &Entry, entry: Entry, untold: bool) -> Result<()> {
+fn apply(tx: &Tx<'_>, account: &Name, before: &Entry, entry: Entry, origin: Origin) -> Result<()> {
     if entry == *before {
         return Ok(());
     }
     let (is_blocked, is_pinned) = (entry.is_blocked(), entry.is_pinned());
-    tx.contacts().set_entry(account, &entry.into_stored(), is_blocked, untold)?;
+    tx.contacts().set_entry(account, &entry.into_stored(), is_blocked, origin)?;
     if is_blocked && !before.is_blocked() {
         part_with(tx, account, Cause::Blocked)?;
     }

@@ -28,8 +28,16 @@ const LETTER_BYTES: usize = 32;
 /// About what a ratchet message adds to its payload.
 const HEADER_BYTES: usize = 256;
 
-/// How many seconds other processes leave a device to the one that is posting to it.
-const LEASE: i64 = 120;
+/// Other processes leave a device to the one that is posting to it, for some seconds and as long
+/// as a slow line would take.
+const LEASE: i64 = 5;
+const SLOW_LINE: usize = 16 << 10;
+
+/// The most letters for a device whose last post had no answer. Each try counts them all.
+const PROBE: usize = 8;
+
+/// The letters that may go beside a large body even on a slow line: the first for eight devices.
+const BESIDE: usize = 320 << 10;
 
 /// A post, and what its verdicts will be about.
 #[derive(Default)]
@@ -99,7 +107,8 @@ impl Load {
             channel.close(tx)?;
         }
         if !envelopes.is_empty() {
-            tx.peers().update(&peer.address, |peer| peer.leased_until = tx.now + LEASE)?;
+            let until = tx.now + LEASE + (self.bytes / SLOW_LINE) as i64;
+            tx.peers().update(&peer.address, |peer| peer.leased_until = until)?;
         }
         self.add_parcel(tx, &peer.address, envelopes)
     }
@@ -118,7 +127,7 @@ impl Load {
         {
             let shared = envelope.message.filter(|_| envelope.shared);
             let body = shared.map_or(Ok(0), |message| self.cost(tx, message, true))?;
-            if !self.has_room(envelope.bytes.len() + body, budget) {
+            if is_probe(peer, envelopes) || !self.has_room(envelope.bytes.len() + body, budget) {
                 return Ok(false);
             }
             shared.map(|message| self.share(tx, message)).transpose()?;
@@ -139,7 +148,9 @@ impl Load {
         while let Some(message) = tx.deliveries().next_to_encrypt(&peer.address)? {
             let shared = self.body(tx, message)?.body.is_shared_with(peer.outdated);
             let cost = self.cost(tx, message, shared)?;
-            if !self.has_room(cost + HEADER_BYTES + channel.handshake_bytes(), budget) {
+            if is_probe(peer, envelopes)
+                || !self.has_room(cost + HEADER_BYTES + channel.handshake_bytes(), budget)
+            {
                 return Ok(());
             }
             let content = match shared {
@@ -193,9 +204,14 @@ impl Load {
 
     pub fn has_room(&self, bytes: usize, budget: usize) -> bool {
         // A large body fills the budget, and the letters that share it must still fit beside it.
-        let beside = self.post.bodies.first().filter(|_| bytes < budget / 16).map_or(0, Bytes::len);
+        let body = self
+            .post
+            .bodies
+            .first()
+            .map(Bytes::len)
+            .filter(|&body| body > budget / 2 && bytes < BESIDE / 8);
         let total = self.bytes + bytes + PARCEL_BYTES + LETTER_BYTES;
-        let limit = budget.max(beside + budget / 2).min(MAX_PAGE_BYTES);
+        let limit = body.map_or(budget, |body| body + BESIDE.max(budget / 2)).min(MAX_PAGE_BYTES);
         self.is_empty() || (self.letters < MAX_PAGE_ITEMS && total <= limit)
     }
 
@@ -249,6 +265,10 @@ impl Load {
         self.post.bodies.push(ciphertext);
         Ok(shared)
     }
+}
+
+fn is_probe(peer: &Peer, envelopes: &[Envelope]) -> bool {
+    peer.cause.is_some() && envelopes.len() >= PROBE
 }
 
 /// What a payload for `peer` says of a message, besides its content.

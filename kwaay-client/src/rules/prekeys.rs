@@ -124,8 +124,8 @@ pub(crate) fn reconcile(
             tx.prekeys().remove(&prekey.id)?;
         }
     }
-    if had_some && count(tx, Kind::OneTime)? == 0 && !tx.device.pool_is_fixed {
-        tx.device.pool = (2 * tx.device.pool).min(MOST_POOL);
+    if had_some {
+        grow_if_dry(tx)?;
     }
 
     // Old shared prekeys stay until they are replaced, so that there is always one to claim.
@@ -145,6 +145,14 @@ pub(crate) fn reconcile(
     }
     tx.device.stock_taken = unwanted.is_empty().then_some(version);
     Ok(unwanted)
+}
+
+/// One-time prekeys have gone from the pool.
+pub(crate) fn grow_if_dry(tx: &mut Tx<'_>) -> Result<()> {
+    if !tx.device.pool_is_fixed && count(tx, Kind::OneTime)? == 0 {
+        tx.device.pool = (2 * tx.device.pool).min(MOST_POOL);
+    }
+    Ok(())
 }
 
 /// The pool of sender prekeys has been short by `count`.

@@ -7,10 +7,10 @@ use kwaay_proto::{Payload, Text};
 use prost::Message;
 use zeroize::Zeroizing;
 
-use super::{outbox, pins};
+use super::{outbox, pins, trust};
 use crate::error::{Error, InputError, Result};
 use crate::format::text_of;
-use crate::store::{FileRow, MessageRow, Tx};
+use crate::store::{FileId, FileRow, MessageRow, Recipient, Tx};
 use crate::{Cause, MessageId, State};
 
 pub(crate) struct Queued {
@@ -72,7 +72,10 @@ pub(crate) fn queue(
             outbox::set_state(tx, recipient, State::Failed, Some(Cause::Blocked))?;
             continue;
         }
-        tx.outbox().save_recipient(&recipient)?;
+        // It is bound to an identity from now on, though it may first have files to upload.
+        let (identity, untold) =
+            (trust::identity(tx, account)?, tx.device.has_siblings && row.conversation.is_some());
+        tx.outbox().save_recipient(&Recipient { identity, untold, ..recipient })?;
         if account != tx.me() {
             pins::decide(tx, account, |entry, _| entry.set_written())?;
         }
@@ -134,14 +137,14 @@ fn digest_of(tx: &Tx<'_>, message: &MessageRow) -> Result<Option<Digest>> {
 
 /// Ends a message for the recipients that it is still queued for. Gives it, and the files that it
 /// will not need.
-pub(crate) fn cancel(tx: &Tx<'_>, id: &MessageId) -> Result<(i64, Vec<FileRow>)> {
+pub(crate) fn cancel(tx: &Tx<'_>, id: &MessageId) -> Result<(i64, Vec<FileId>)> {
     let found = tx
         .outbox()
         .with_id(id.as_str())?
         .into_iter()
         .find(|message| message.sender == tx.address.device);
     let message = found.ok_or(Error::UnknownMessage(id.clone()))?.seq;
-    let (files, recipients) = (tx.files().of(message)?, tx.outbox().recipients(message)?);
+    let (body, recipients) = (outbox::body(tx, message)?, tx.outbox().recipients(message)?);
     let queued: Vec<_> =
         recipients.iter().filter(|to| to.state == State::Queued).cloned().collect();
     if queued.is_empty() {
@@ -151,7 +154,11 @@ pub(crate) fn cancel(tx: &Tx<'_>, id: &MessageId) -> Result<(i64, Vec<FileRow>)>
     if recipients.iter().all(|to| !matches!(to.state, State::Sent | State::Delivered)) {
         outbox::end_message(tx, message, Cause::Cancelled)?;
     }
-    Ok((message, files))
+    let is_unseen = recipients.iter().all(|to| to.exposures == 0 && to.state != State::Delivered);
+    let text = body.as_ref().and_then(|body| text_of(&body.payload)).filter(|_| is_unseen);
+    let files =
+        text.iter().flat_map(|text| &text.attachments).filter_map(|file| file.file.as_array());
+    Ok((message, files.copied().collect()))
 }
 
 /// Removes a message as if it had never been queued, if it cannot have arrived. Tells whether it did.

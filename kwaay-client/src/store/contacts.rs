@@ -42,6 +42,17 @@ record! {
     }
 }
 
+/// Where a change of an entry comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// This device, which has yet to tell the account's others.
+    Here,
+    /// Another device's news, which may not have reached all.
+    News,
+    /// The whole of the account's state, which is no news to the others.
+    Whole,
+}
+
 pub(crate) struct Contacts<'a>(pub(super) &'a Tx<'a>);
 
 impl Contacts<'_> {
@@ -102,19 +113,19 @@ impl Contacts<'_> {
         decode(EntryRow { account: account.clone(), entry: stored.unwrap_or_default() })
     }
 
-    /// `untold` if the account's other devices have yet to hear of it.
     pub fn set_entry(
         &self,
         account: &Name,
         entry: &ContactEntry,
         blocked: bool,
-        untold: bool,
+        origin: Origin,
     ) -> Result<()> {
         let sql = "INSERT INTO contacts (account, entry, blocked, changed_at, untold)
                    VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE
-                   SET entry = ?2, blocked = ?3, changed_at = ?4, untold = untold OR ?5";
-        let untold = untold && self.0.device.has_siblings;
-        self.0.sql.run(sql, &[account, &entry.encode_to_vec(), &blocked, &self.0.now, &untold])
+                   SET entry = ?2, blocked = ?3, changed_at = max(changed_at, ?4), untold = untold OR ?5";
+        let untold = origin == Origin::Here && self.0.device.has_siblings;
+        let changed_at = if origin == Origin::Whole { 0 } else { self.0.now };
+        self.0.sql.run(sql, &[account, &entry.encode_to_vec(), &blocked, &changed_at, &untold])
     }
 
     pub fn entries_since(&self, since: i64) -> Result<Vec<ContactEntry>> {

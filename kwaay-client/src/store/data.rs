@@ -66,13 +66,17 @@ impl Data {
     }
 
     pub fn open(folder: &Path, key: &Secret<32>, rng: Rng) -> Result<Self> {
-        if !folder.join(FILE).exists() {
+        if !Self::exists(folder) {
             return Err(StoreError::damaged(format!("{FILE} is missing")).into());
         }
         // A log that is left from a process that died may hold what that had erased.
         let untidy = log_bytes(folder) > 0;
         release_reserve(folder);
         Ok(Self { untidy, ..Self::connect(folder, key, rng)? })
+    }
+
+    pub fn exists(folder: &Path) -> bool {
+        folder.join(FILE).exists()
     }
 
     pub fn remove(folder: &Path) {

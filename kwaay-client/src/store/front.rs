@@ -18,6 +18,10 @@ use crate::error::Result;
 use crate::{KeyKind, StoreError, StoreKey, platform};
 
 pub(super) const FILE: &str = "store.db";
+
+/// A file that is there while `data.db` is being made, and so holds nothing worth keeping.
+const UNFINISHED: &str = "unfinished";
+
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"KWcl");
 
 /// The journal is truncated and synced, so a commit is durable and leaves no old key behind.
@@ -63,6 +67,7 @@ impl Front {
         let path = folder.join(FILE);
         // Closing any descriptor of an open database would drop this process's locks on it.
         if !path.exists() {
+            check_no_data(folder)?;
             let created = create.then(|| platform::private_file(&path));
             created.ok_or(StoreError::Missing(folder.into()))?.map_err(StoreError::file(&path))?;
         }
@@ -81,11 +86,12 @@ impl Front {
 
     pub fn has_device(&self) -> Result<bool> {
         let sql = Sql(&self.connection);
-        match migrations::version(sql)? {
-            0 => Ok(false),
-            1 => migrations::v1::has_device(sql),
-            _ => sql.exists("SELECT 1 FROM lock", &[]),
-        }
+        let has_device = match migrations::version(sql)? {
+            0 => false,
+            1 => migrations::v1::has_device(sql)?,
+            _ => sql.exists("SELECT 1 FROM lock", &[])?,
+        };
+        if has_device { Ok(true) } else { check_no_data(&self.folder).map(|()| false) }
     }
 
     /// Opens the device, after migrating its store if that is from an earlier version.
@@ -109,7 +115,9 @@ impl Front {
         let key = Secret::random(&mut *rng);
         user.prepare(&self.folder, &mut rng)?;
         let locked = LockedKey::new(&key, user, &self.folder, &mut rng)?;
-        if self.has_device()? {
+        let (replaces, unfinished) = (self.has_device()?, self.folder.join(UNFINISHED));
+        platform::private_file(&unfinished).map_err(StoreError::file(&unfinished))?;
+        if replaces {
             self.write(migrations::clear)?;
         }
         let (digest_key, token): ([u8; 32], [u8; 32]) = rng.random();
@@ -127,6 +135,7 @@ impl Front {
             sql.0.pragma_update(None, "application_id", APPLICATION_ID)?;
             locked.save(sql)
         })?;
+        std::fs::remove_file(&unfinished).map_err(StoreError::file(unfinished))?;
         Ok(Unlocked { folder: self.folder, data, key, party: new.party })
     }
 
@@ -176,6 +185,14 @@ impl LockedKey {
         let key = key.ok().and_then(|key| Some(Secret::copy_of(key.as_array()?)));
         Ok(key.ok_or(StoreError::WrongKey(self.kind))?)
     }
+}
+
+/// A folder that seems to have no device would be set up anew, over all that it holds.
+fn check_no_data(folder: &Path) -> Result<()> {
+    if Data::exists(folder) && !folder.join(UNFINISHED).exists() {
+        return Err(StoreError::damaged(format!("{FILE} has lost the key of data.db")).into());
+    }
+    Ok(())
 }
 
 fn wrapping(derived: &Secret<32>, salt: &[u8; 16]) -> Secret<32> {

@@ -100,12 +100,11 @@ impl Held<'_> {
         self.0.sql.one("SELECT ifnull(sum(size), 0) FROM held INDEXED BY held_by_writer", &[])
     }
 
-    /// The newest payload of the account that has the most bytes held.
-    pub fn newest_of_largest(&self) -> Result<Option<HeldPayload>> {
-        let sql =
-            "SELECT {*} FROM held WHERE seq = (SELECT max(seq) FROM held INDEXED BY held_by_writer
-                   GROUP BY account ORDER BY sum(size) DESC LIMIT 1)";
-        self.0.sql.first(sql, &[])
+    /// The account that has the most bytes held.
+    pub fn largest_account(&self) -> Result<Option<Name>> {
+        self.0
+            .sql
+            .first("SELECT account FROM held GROUP BY account ORDER BY sum(size) DESC LIMIT 1", &[])
     }
 
     /// The account's payloads wait for a look-up from now on.

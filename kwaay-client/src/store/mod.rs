@@ -39,6 +39,7 @@ use rand::rand_core::UnwrapErr;
 use rand::rngs::SysRng;
 use tokio::sync::watch;
 
+pub(crate) use self::contacts::Origin;
 pub(crate) use self::device::{Device, Enrolment, StoredRoute};
 pub(crate) use self::envelopes::{Envelope, Posted};
 pub(crate) use self::files::{FileId, FileRow};

@@ -97,8 +97,12 @@ impl Peers<'_> {
     /// The devices that something waits for and may go to at `now`, by account. A reset is due
     /// once the device's allowance was last used before `resets_before`.
     pub fn due(&self, now: i64, resets_before: i64) -> Result<Vec<Peer>> {
-        let sql = "SELECT {*} FROM (
-                SELECT DISTINCT peer FROM unencrypted UNION SELECT DISTINCT peer FROM receipts
+        // From one device to the next in the index, however many messages wait for each.
+        let sql = "WITH RECURSIVE waiting (peer) AS (
+                SELECT '' UNION ALL SELECT (SELECT peer FROM unencrypted
+                    WHERE peer > waiting.peer ORDER BY peer LIMIT 1) FROM waiting WHERE peer IS NOT NULL
+            ) SELECT {*} FROM (
+                SELECT peer FROM waiting UNION SELECT DISTINCT peer FROM receipts
                 UNION SELECT DISTINCT peer FROM envelopes INDEXED BY envelopes_unposted
                       WHERE check_at IS NULL AND riding = 0
                 UNION SELECT peer FROM resets CROSS JOIN peers ON address = peer WHERE resets_until <= ?2

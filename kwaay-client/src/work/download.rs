@@ -56,8 +56,8 @@ impl Engine {
                     part = blocking(move || part.append(&chunk, digest)).await?
                 }
                 Ok(None) => break,
-                Err(error) if error.is_temporary() => return Err(error),
-                Err(error) => return Err(part.discard(error)),
+                Err(error @ crate::Error::File(_)) => return Err(part.discard(error)),
+                Err(error) => return Err(error),
             }
         }
         if file_digest(&part.digests) != digest {

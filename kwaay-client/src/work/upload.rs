@@ -52,10 +52,10 @@ impl Engine {
     }
 
     /// Frees the room of files that will not be sent. If the server is away, they expire there.
-    pub async fn withdraw(&self, files: &[FileRow]) {
-        files.iter().for_each(|file| Spool::remove(&self.store.folder, &file.id));
+    pub async fn withdraw(&self, files: &[FileId]) {
+        files.iter().for_each(|file| Spool::remove(&self.store.folder, file));
         for file in files {
-            if self.call(DropFile { file: file.id.to_vec().into() }).await.is_err() {
+            if self.call(DropFile { file: file.to_vec().into() }).await.is_err() {
                 break;
             }
         }

@@ -80,7 +80,11 @@ fn simulate(first: u64, seeds: u64) -> Result<()> {
             Err(error) => {
                 // The steps are worth reading only for one seed at a time.
                 let cause = error.root_cause();
-                if seeds == 1 { eprintln!("{error:#}") } else { eprintln!("{error}: {cause}") }
+                if seeds == 1 {
+                    eprintln!("{error:#}")
+                } else {
+                    eprintln!("{error}: {cause}")
+                }
                 failed += 1;
             }
         }

@@ -19,7 +19,7 @@ impl World {
     }
 
     pub(super) async fn link(self: &Arc<Self>, approver: &Arc<Device>) -> Result<Arc<Device>> {
-        let (device, client) = self.set_up(&approver.name(), Some(approver.person)).await?;
+        let (mut device, client) = self.set_up(&approver.name(), Some(approver.person)).await?;
         self.tell(format!("{approver} links {device}"));
         let code = client.link_code().to_string();
         self.change_roster();
@@ -28,7 +28,8 @@ impl World {
             async move { client.link(&code).await }
         })
         .await?;
-        let device = Arc::new(Device { since: self.state().letters.len(), ..device });
+        device.since = self.state().letters.len();
+        let device = Arc::new(device);
         self.state().devices.push(Arc::clone(&device));
         Ok(device)
     }
@@ -52,7 +53,8 @@ impl World {
         ));
         self.change_roster();
         removed.app().is_gone = true;
-        self.insist(device, async move |client: Client| client.unlink(number).await).await?;
+        self.insist(device, move |client: Client| async move { client.unlink(number).await })
+            .await?;
         if resend {
             self.attempt((device, 0), async move |client| client.resend_from(number).await).await?;
         }

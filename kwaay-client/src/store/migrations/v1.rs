@@ -18,7 +18,7 @@ use crate::store::data::Data;
 use crate::store::front::{self, LockedKey};
 use crate::store::sql::{Sql, record};
 use crate::store::vault::Sealed;
-use crate::store::{DOMAIN, HeldPayload, MAILBOX, Mode, Rng, Tx};
+use crate::store::{DOMAIN, HeldPayload, MAILBOX, Mode, Origin, Rng, Tx};
 use crate::{KeyKind, StoreError, StoreKey};
 
 record! {
@@ -180,7 +180,7 @@ fn copy_contacts(tx: &mut Tx<'_>) -> Result<()> {
             entry.set_written();
         }
         if name != *tx.me() {
-            tx.contacts().set_entry(&name, &entry.into_stored(), old.blocked, false)?;
+            tx.contacts().set_entry(&name, &entry.into_stored(), old.blocked, Origin::Whole)?;
         }
     }
     // A device that is not linked yet has no pins of its own to go by.
