@@ -4,11 +4,17 @@
 /// Writes a row. Each coefficient must fit.
 #[inline(always)]
 pub fn pack_row<const BITS: usize>(coefficients: [u32; 8]) -> [u8; BITS] {
-    let [low, high] = [0, 4].map(|start| {
-        (0..4).fold(0, |half, i| half | u128::from(coefficients[start + i]) << (BITS * i))
-    });
-    let halves = [low | high << (4 * BITS), high >> (128 - 4 * BITS)].map(u128::to_le_bytes);
-    std::array::from_fn(|i| halves[i / 16][i % 16])
+    let (mut row, mut pending, mut held, mut written) = ([0; BITS], 0u64, 0, 0);
+    for coefficient in coefficients {
+        pending |= u64::from(coefficient) << held;
+        held += BITS;
+        if held >= 32 {
+            row[written..][..4].copy_from_slice(&(pending as u32).to_le_bytes());
+            (pending, held, written) = (pending >> 32, held - 32, written + 4);
+        }
+    }
+    row[written..].copy_from_slice(&pending.to_le_bytes()[..BITS - written]);
+    row
 }
 
 /// Reads a row.

@@ -114,8 +114,11 @@ fn public_key(kernel: Kernel, side: Side, seed: &Seed) -> Vec<u8> {
         };
         kernel.0.add_product(sum, row, &s);
     }
-    let rows = b.as_flattened().iter().map(|row| pack_row::<BITS>(row.map(i32::cast_unsigned)));
-    rows.collect::<Vec<_>>().into_flattened()
+    let mut key = vec![0; PUBLIC_KEY_LEN];
+    for (packed, row) in key.as_chunks_mut().0.iter_mut().zip(b.as_flattened()) {
+        *packed = pack_row::<BITS>(row.map(i32::cast_unsigned));
+    }
+    key
 }
 
 /// It gives s, then e, and for a receiver then f.
