@@ -17,6 +17,7 @@ pub(crate) fn rows(key: &[u8]) -> &Packed {
 }
 
 /// Writes a row from its first and its last eight bytes, which overlap.
+#[cfg(target_arch = "x86_64")]
 #[inline(always)]
 pub(crate) fn store(head: u64, tail: u64, row: &mut PackedRow) {
     row[..8].copy_from_slice(&head.to_le_bytes());
