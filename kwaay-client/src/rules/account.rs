@@ -43,13 +43,12 @@ pub(crate) fn adopt(tx: &mut Tx<'_>, roster: &Roster) -> Result<()> {
             .update(&sibling.address, |peer| peer.owed = peer.owed.max(Some(Owed::Recent)))?;
     }
     for message in tx.outbox().open_messages()? {
-        if message.sender == tx.address.device {
-            let under_way =
-                tx.outbox().recipients(message.seq)?.into_iter().filter(|r| r.state.is_under_way());
-            for recipient in under_way.filter(|_| tx.device.has_siblings) {
+        let is_own = message.sender == tx.address.device && tx.device.has_siblings;
+        if is_own && tx.files().of(message.seq)?.is_empty() {
+            for recipient in tx.outbox().recipients(message.seq)? {
+                outbox::add_copies(tx, &recipient)?;
                 tx.outbox().save_recipient(&Recipient { untold: true, ..recipient })?;
             }
-            outbox::address(tx, message.seq)?;
         }
         end_if_orphaned(tx, roster, &message)?;
     }

@@ -81,8 +81,9 @@ pub(crate) fn decapsulate(
     tx: &Tx<'_>,
     Frozen { prekey, shared, batch, envelopes }: Frozen,
 ) -> Result<Option<OpenedBatch>> {
-    let input =
-        tracing::enabled!(tracing::Level::DEBUG).then(|| describe(tx, &prekey)).transpose()?;
+    let input = tracing::event_enabled!(tracing::Level::DEBUG)
+        .then(|| describe(tx, &prekey))
+        .transpose()?;
     let Some(secret) = tx.prekeys().take_frozen(&prekey)? else { return Ok(None) };
     tracing::debug!(prekey = hex::encode(prekey), input, "opening a prekey");
     let keys = tx.party.batch_receive(secret, batch);

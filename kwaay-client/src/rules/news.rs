@@ -292,7 +292,8 @@ fn merge_message(tx: &Tx<'_>, entry: MessageEntry) -> Result<()> {
         own.untold = true;
         return tx.outbox().save_recipient(&own);
     }
-    if entry.round > own.round && state.is_under_way() {
+    // A restored device does not take over again what it has forgotten taking over.
+    if entry.round > own.round && state.is_under_way() && entry.sender != tx.address.device {
         message.sender = entry.sender;
         tx.outbox().set_sender(message.seq, entry.sender)?;
     }

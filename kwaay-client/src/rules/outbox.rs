@@ -110,11 +110,17 @@ fn address_to(tx: &Tx<'_>, mut recipient: Recipient, roster: &Roster) -> Result<
         tx.outbox().save_recipient(&recipient)?;
     }
     add_deliveries(tx, message, roster)?;
-    // A copy says which identity the message goes to, so it waits until that is settled.
-    if tx.device.has_siblings && !tx.contacts().has_proposal(roster.account())? {
-        trust::pinned(tx, tx.me())?.map_or(Ok(()), |own| add_deliveries(tx, message, &own))?;
+    add_copies(tx, &recipient)
+}
+
+/// Addresses a message to this account's other devices. A copy says which identity the message goes
+/// to, so it waits until that is settled for a recipient.
+pub(crate) fn add_copies(tx: &Tx<'_>, recipient: &Recipient) -> Result<()> {
+    let is_settled = recipient.identity.is_some() && !recipient.state.is_undelivered();
+    if !tx.device.has_siblings || !is_settled || tx.contacts().has_proposal(&recipient.account)? {
+        return Ok(());
     }
-    Ok(())
+    trust::pinned(tx, tx.me())?.map_or(Ok(()), |own| add_deliveries(tx, recipient.message, &own))
 }
 
 fn add_deliveries(tx: &Tx<'_>, message: i64, roster: &Roster) -> Result<()> {

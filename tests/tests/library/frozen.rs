@@ -224,7 +224,11 @@ async fn a_migrated_store_has_todays_schema_and_the_framing_has_only_grown() {
     let today = framing();
     let mut today = today.lines();
     for line in Fixtures::frozen(1).text("framing").lines() {
-        assert!(today.any(|same| same == line), "{line} has changed or moved");
+        // A message that had no field may have got some.
+        assert!(
+            today.any(|same| same == line || line.strip_suffix('}') == Some(same)),
+            "{line} has changed or moved"
+        );
     }
 }
 
