@@ -235,7 +235,7 @@ fn libsignal_without_node_says_what_to_install() {
 fn client_counts_what_crosses_the_link() {
     let report = Report::of("client --quick --link 1gbit,2ms");
     let cost = |work: &str, cost: &str| report.median("library", &format!("{work}_{cost}"));
-    for work in ["sign_up", "first_message", "later_message", "send_5_at_once", "send_to_2"] {
+    for work in ["sign_up", "first_message", "later_message", "send_5_at_once", "post_to_2"] {
         assert!((cost(work, "round_trips") - cost(work, "time") / 2e3).abs() < 0.01, "{work}");
         assert!(cost(work, "requests") >= 1.0 && cost(work, "bytes_down") > 0.0, "{work}");
     }
@@ -247,6 +247,10 @@ fn client_counts_what_crosses_the_link() {
     assert!(cost("device", "on_server") > 20_000.0);
     assert!((1.0..1.1).contains(&(cost("send_1mib", "bytes_up") / 1_048_576.0)));
     assert!((1.0..1.1).contains(&(cost("receive_1mib", "bytes_down") / 1_048_576.0)));
+    assert!(cost("first_post_to_2", "bytes_up") > 4.0 * 20_000.0);
+    assert!(cost("post_to_2", "bytes_up") < 4_000.0 && cost("post_to_2", "requests") == 1.0);
+    assert!((3.0..3.1).contains(&(cost("upload", "bytes_up") / 1_048_576.0)));
+    assert!((3.0..3.1).contains(&(cost("download", "bytes_down") / 1_048_576.0)));
     assert!(cost("receive_100", "bytes_down") > 100.0 * 50.0);
     assert!(cost("idle_hour", "requests") >= 72.0 && cost("repost_1mib", "requests") >= 1.0);
     assert!(report.rows().all(|row| row["target"].is_null()));

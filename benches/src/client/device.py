@@ -14,6 +14,11 @@ async def order() -> list[str]:
     return (await asyncio.to_thread(sys.stdin.readline)).split()
 
 
+def has_left(sent: kwaay.Outgoing) -> None:
+    if sent.state == kwaay.Delivery.QUEUED:
+        raise SystemExit(f"not sent: {sent.cause}")
+
+
 async def follow(client: kwaay.Client) -> None:
     async for _ in client.follow():
         say("message")
@@ -39,8 +44,15 @@ async def main(folder: str) -> None:
             case ["send", size, *names]:
                 body = b"x" * int(size)
                 for sent in await asyncio.gather(*(client.send(to, body) for to in names)):
-                    if sent.state == kwaay.Delivery.QUEUED:
-                        raise SystemExit(f"not sent: {sent.cause}")
+                    has_left(sent)
+            case ["post", size, *names]:
+                has_left(await client.send_to_many(names, "team", b"x" * int(size)))
+            case ["attach", to, *path]:
+                has_left(await client.send(to, b"", attachments=[" ".join(path)]))
+            case ["save", *place]:
+                for message in await client.receive():
+                    for file in message.attachments:
+                        await client.download(file, " ".join(place))
             case ["receive"]:
                 await receive(client)
             case ["follow"]:

@@ -1,6 +1,7 @@
 //! A measured device, driven through one of the three interfaces.
 
 use std::ffi::OsStr;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Instant;
@@ -82,16 +83,9 @@ impl<'a> Device<'a> {
     }
 
     pub async fn register(&mut self, server: &str, suite: Suite) -> Result<()> {
-        let (name, suite) = (&self.name, suite.to_string());
-        match &mut self.driver {
-            Driver::Orders(process) => {
-                process.order(&format!("register {name} {server} {suite}")).await
-            }
-            &mut Driver::Runs { kwaay, .. } => {
-                self.run(kwaay, &["init", name, "--server", server, "--suite", &suite], &[]).await
-            }
-        }
-        .map(drop)
+        let (name, suite) = (self.name.clone(), suite.to_string());
+        let order = format!("register {name} {server} {suite}");
+        self.obey(&order, &["init", &name, "--server", server, "--suite", &suite], &[]).await
     }
 
     /// Sends a message of `len` bytes for each name, all at once, until the server has them.
@@ -106,6 +100,31 @@ impl<'a> Device<'a> {
                 try_join_all(to.iter().copied().map(send)).await.map(drop)
             }
         }
+    }
+
+    pub async fn send_to_many(&mut self, to: &[String], len: usize) -> Result<()> {
+        let (order, body) = (format!("post {len} {}", to.join(" ")), vec![b'x'; len]);
+        self.obey(&order, &["send", &to.join(","), "--conversation=team"], &body).await
+    }
+
+    /// Sends a file, until the server has it and its message.
+    pub async fn attach(&mut self, to: &str, file: &Path) -> Result<()> {
+        let file = file.to_str().context("the folder's name is not UTF-8")?;
+        self.obey(&format!("attach {to} {file}"), &["send", to, "x", "--attach", file], &[]).await
+    }
+
+    /// Receives, and saves the attachments in `folder`.
+    pub async fn save(&mut self, folder: &Path) -> Result<()> {
+        let folder = folder.to_str().context("the folder's name is not UTF-8")?;
+        self.obey(&format!("save {folder}"), &["receive", "--save-to", folder], &[]).await
+    }
+
+    /// The most memory, in MB, that its process has held, where Linux tells.
+    pub fn peak_memory(&self) -> Option<f64> {
+        let Driver::Orders(process) = &self.driver else { return None };
+        let status = fs::read_to_string(format!("/proc/{}/status", process.child.id()?)).ok()?;
+        let kibibytes = status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1)?;
+        Some(kibibytes.parse::<f64>().ok()? * 1024.0 / 1e6)
     }
 
     /// Receives until `count` messages have come, and makes sure that there were no more.
@@ -144,6 +163,14 @@ impl<'a> Device<'a> {
             anyhow::bail!("a command has no clock to set")
         };
         process.order(&format!("skip {seconds}")).await.map(drop)
+    }
+
+    /// Gives the order, or runs `kwaay` with the arguments and the input.
+    async fn obey(&mut self, order: &str, arguments: &[&str], input: &[u8]) -> Result<()> {
+        match &mut self.driver {
+            Driver::Orders(process) => process.order(order).await.map(drop),
+            &mut Driver::Runs { kwaay, .. } => self.run(kwaay, arguments, input).await.map(drop),
+        }
     }
 
     /// Runs `kwaay` to its end, and gives the number of messages that it printed.

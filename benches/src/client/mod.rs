@@ -63,6 +63,9 @@ pub struct Args {
     /// The first messages that wait in `handshakes` [default: 128, or 8 with --quick]
     #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = crate::options::number::<1, 1024>)]
     handshakes: Vec<usize>,
+    /// The accounts of two devices in a `group` [default: 10,100, or 2 with --quick]
+    #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = crate::options::number::<1, 1000>)]
+    members: Vec<usize>,
     /// Where the stores go, which should be a disk [default: the temporary folder]
     #[arg(long, value_name = "FOLDER")]
     folder: Option<PathBuf>,

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::try_join_all;
-use kwaay_client::{Client, State, StoreKey, Threads};
+use kwaay_client::{Client, Draft, Message, Outgoing, State, StoreKey, Threads};
 use kwaay_server::{Api, Limits, Options, Server, Service};
 use tokio::io::{AsyncBufReadExt, BufReader, stdin};
 
@@ -87,8 +87,20 @@ async fn device(folder: &Path) -> Result<()> {
             match order.split(' ').collect::<Vec<_>>()[..] {
                 ["send", len, ref to @ ..] => {
                     let body = vec![b'x'; len.parse()?];
-                    for sent in try_join_all(to.iter().map(|to| client.send(to, &body))).await? {
-                        ensure!(sent.state != State::Queued, "not sent: {:?}", sent.cause);
+                    let sent = try_join_all(to.iter().map(|to| client.send(to, &body))).await?;
+                    sent.into_iter().try_for_each(has_left)?;
+                }
+                ["post", len, ref to @ ..] => {
+                    has_left(client.send_to_many(to, "team", vec![b'x'; len.parse()?]).await?)?;
+                }
+                ["attach", to, ref path @ ..] => {
+                    has_left(client.send_draft(Draft::to(to).attach(path.join(" "))).await?)?;
+                }
+                ["save", ref folder @ ..] => {
+                    for message in client.receive().await?.iter() {
+                        for file in &message.attachments {
+                            client.download(file, folder.join(" "), drop).await?;
+                        }
                     }
                 }
                 ["receive"] => receive(&client).await?,
@@ -106,11 +118,18 @@ async fn device(folder: &Path) -> Result<()> {
     }
 }
 
+fn has_left(sent: Outgoing) -> Result<()> {
+    ensure!(sent.state != State::Queued, "not sent: {:?}", sent.cause);
+    Ok(())
+}
+
 /// Stays online, as an app does.
 async fn follow(client: &Client) -> Result<()> {
+    let mut follower = client.follow().await?;
     loop {
-        receive(client).await?;
-        client.wait().await?;
+        let messages = follower.next().await?.messages;
+        print!("{}", "message\n".repeat(messages.len()));
+        client.mark_read(messages.iter().map(Message::key).collect()).await?;
     }
 }
 

@@ -48,7 +48,7 @@ pub struct Cost {
     pub traffic: Traffic,
     pub turns: Vec<Turn>,
     pub syncs: Option<Vec<SystemTime>>,
-    peak_memory: Option<f64>,
+    pub peak_memory: Option<f64>,
 }
 
 impl<'a> Site<'a> {
@@ -102,6 +102,10 @@ impl<'a> Site<'a> {
     pub fn new_name(&mut self) -> String {
         self.names += 1;
         format!("user{}", self.names)
+    }
+
+    pub fn new_folder(&self) -> Result<PathBuf> {
+        Ok(TempDir::new_in(&self.folder)?.keep())
     }
 
     /// A measured device that has yet to register.

@@ -9,22 +9,25 @@ use kwaay_tests::Link;
 use super::{SHORT, Sizes, until_done};
 use crate::client::site::Site;
 
-/// One text for many accounts of two devices, with the sessions in place.
-pub async fn fan_out(site: &mut Site<'_>, sizes: &Sizes) -> Result<()> {
-    let (mut sender, mut devices, mut names) = (site.user().await?, Vec::new(), Vec::new());
-    for _ in 0..sizes.pick(100, 2) {
-        let name = site.new_name();
-        let first = site.bystander().register(&name).await?;
-        devices.extend(link_more(site, &first, 1).await?.into_iter().chain([first]));
-        names.push(name);
+/// One text for many accounts of two devices: first with all the handshakes, and then without.
+pub async fn group(site: &mut Site<'_>, sizes: &Sizes) -> Result<()> {
+    let (mut devices, mut names) = (Vec::new(), Vec::new());
+    for &members in &sizes.members {
+        while names.len() < members {
+            let name = site.new_name();
+            let first = site.bystander().register(&name).await?;
+            devices.extend(link_more(site, &first, 1).await?.into_iter().chain([first]));
+            names.push(name);
+        }
+        let mut sender = site.user().await?;
+        for label in ["first_post", "post"] {
+            let post = until_done(sender.send_to_many(&names, SHORT));
+            site.measure(&format!("{label}_to_{members}"), post).await?;
+            read_one_each(&devices).await?;
+            sender.receive(0).await?;
+        }
     }
-    let names = Vec::from_iter(names.iter().map(String::as_str));
-    sender.send(&names, SHORT).await?;
-    read_one_each(&devices).await?;
-    sender.receive(0).await?;
-    site.measure(&format!("send_to_{}", names.len()), until_done(sender.send(&names, SHORT)))
-        .await?;
-    read_one_each(&devices).await
+    Ok(())
 }
 
 async fn read_one_each(devices: &[Client]) -> Result<()> {
@@ -49,6 +52,8 @@ pub async fn repost(site: &mut Site<'_>, sizes: &Sizes) -> Result<()> {
     for _ in 0..mebibytes {
         sender.send(&[&name], MAX_BODY).await?;
     }
+    // The next sync empties the store's log.
+    sender.receive(0).await?;
     let files = fs::read_dir(&sender.folder)?.map(|file| Ok(file?.metadata()?.len()));
     site.samples.bytes(&format!("store_with_{mebibytes}mib"), files.sum::<Result<u64>>()? as usize);
 

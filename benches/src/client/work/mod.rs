@@ -4,6 +4,7 @@
 //! [`Site::measure`]. The report finds its rows by itself. What a measured device must do for it is
 //! a method of `Device`, and an order in `parts.rs` and `device.py`.
 
+mod files;
 mod inbox;
 mod many;
 mod pair;
@@ -27,7 +28,8 @@ pub enum Work {
     Messages,
     Calls,
     Sends,
-    FanOut,
+    Group,
+    Attachment,
     Idle,
     Repost,
     Backlog,
@@ -41,6 +43,7 @@ pub struct Sizes {
     contacts: Vec<usize>,
     messages: Vec<usize>,
     handshakes: Vec<usize>,
+    members: Vec<usize>,
 }
 
 impl Sizes {
@@ -58,6 +61,7 @@ impl Sizes {
             contacts: sorted(&args.contacts, &[10], &[2]),
             messages: sorted(&args.messages, &[1000, 10_000], &[100]),
             handshakes: sorted(&args.handshakes, &[128], &[8]),
+            members: sorted(&args.members, &[10, 100], &[2]),
         }
     }
 
@@ -67,12 +71,13 @@ impl Sizes {
 }
 
 impl Work {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::SignUp,
         Self::Messages,
         Self::Calls,
         Self::Sends,
-        Self::FanOut,
+        Self::Group,
+        Self::Attachment,
         Self::Idle,
         Self::Repost,
         Self::Backlog,
@@ -85,7 +90,8 @@ impl Work {
             Self::Messages => "messages",
             Self::Calls => "calls",
             Self::Sends => "sends",
-            Self::FanOut => "fan_out",
+            Self::Group => "group",
+            Self::Attachment => "attachment",
             Self::Idle => "idle",
             Self::Repost => "repost",
             Self::Backlog => "backlog",
@@ -93,11 +99,10 @@ impl Work {
         }
     }
 
-    /// A command writes to one account at a time, only the library can have its clock set, and
-    /// both kinds need further devices from this program's own library.
+    /// Another release may have no groups or files, and only the library can have its clock set.
     pub fn applies(self, args: &Args, interface: &Interface) -> bool {
         match self {
-            Self::FanOut => args.server.is_none() && !matches!(interface, Interface::Command(_)),
+            Self::Group | Self::Attachment => args.server.is_none(),
             Self::Repost => matches!(interface, Interface::Library),
             _ => true,
         }
@@ -119,7 +124,8 @@ impl Work {
             Self::Messages => pair::messages(site, sizes).await,
             Self::Calls => pair::calls(site, sizes).await,
             Self::Sends => pair::sends(site, sizes).await,
-            Self::FanOut => many::fan_out(site, sizes).await,
+            Self::Group => many::group(site, sizes).await,
+            Self::Attachment => files::attachment(site, sizes).await,
             Self::Idle => pair::idle(site, sizes).await,
             Self::Repost => many::repost(site, sizes).await,
             Self::Backlog => inbox::backlog(site, sizes).await,
