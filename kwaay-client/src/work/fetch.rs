@@ -57,8 +57,10 @@ impl Engine {
             Ok((tx.inbox().bytes()?, tx.incoming().bytes()?, Line::of(&tx.device)))
         };
         let (unread, unopened, line) = self.store.read(look).await?;
-        let disk = self.store.room(MAX_PAGE_BYTES).await?.min(MAX_PAGE_BYTES);
-        if disk < LEAST_ROOM && unread == 0 {
+        // What is not opened yet will need its room once more.
+        let disk = self.store.room(MAX_PAGE_BYTES + unopened).await?;
+        let disk = disk.saturating_sub(unopened).min(MAX_PAGE_BYTES);
+        if disk < LEAST_ROOM && unread + unopened == 0 {
             return Err(StoreError::DiskFull.into());
         }
         let room = Room { page: line.down.min(disk) as u32, single: disk as u32 };
@@ -68,7 +70,8 @@ impl Engine {
     /// The server has mail, and gave none of it for `room`. Tells whether reading will make room.
     pub(super) async fn is_left_for_later(&self, room: Room) -> Result<bool> {
         let is_short = (room.single as usize) < MAX_PAGE_BYTES;
-        match is_short && self.store.read(|tx| tx.inbox().count()).await? == 0 {
+        let has_mail = |tx: &mut Tx<'_>| Ok(tx.inbox().count()? > 0 || tx.incoming().any()?);
+        match is_short && !self.store.read(has_mail).await? {
             true => Err(StoreError::DiskFull.into()),
             false => Ok(is_short),
         }
