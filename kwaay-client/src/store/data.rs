@@ -9,6 +9,7 @@ use std::time::Duration;
 use kwaay_core::{Address, Party};
 use kwaay_primitives::Secret;
 use rusqlite::Connection;
+use rusqlite::config::DbConfig;
 use zeroize::Zeroizing;
 
 use super::contacts::RosterCache;
@@ -107,6 +108,14 @@ impl Data {
             syncing: false,
             untidy: false,
         })
+    }
+
+    /// Closes it, and leaves the log as it is.
+    pub fn abandon(self) {
+        if self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).is_err()
+        {
+            std::mem::forget(self);
+        }
     }
 
     pub fn sql(&self) -> Sql<'_> {

@@ -12,6 +12,7 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use zeroize::Zeroizing;
 
 use super::data::{BUSY_TIMEOUT, Data};
+use super::queue::Queue;
 use super::sql::{Sql, record};
 use super::{DOMAIN, Mode, Rng, migrations};
 use crate::error::Result;
@@ -64,6 +65,7 @@ pub(crate) struct Unlocked {
 
 impl Front {
     pub fn open(folder: &Path, create: bool) -> Result<Self> {
+        Queue::close_inherited();
         let path = folder.join(FILE);
         // Closing any descriptor of an open database would drop this process's locks on it.
         if !path.exists() {

@@ -109,7 +109,7 @@ impl Store {
     ) -> Result<Self> {
         let Unlocked { folder, data, key, party } = unlocked;
         let address = String::from_utf8_lossy(party.peer().address()).parse()?;
-        let queue = Arc::new(Queue::new(data, party, address));
+        let queue = Queue::new(data, party, address);
         let store = Self { folder: folder.clone(), runtime, key: key.into(), queue };
         let check = move |tx: &mut Tx<'_>| {
             if !stamp::is_original(tx.sql, &folder)? {

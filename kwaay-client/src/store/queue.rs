@@ -1,7 +1,7 @@
 //! Transactions that wait for the connection. Whoever gets it runs them all, with one commit.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 use std::{mem, thread};
 
@@ -14,6 +14,9 @@ use crate::error::{Error, Result};
 
 /// How soon after a change the log is emptied. A busy device then pays for that once a second.
 const TIDY_AFTER: Duration = Duration::from_secs(1);
+
+/// The queues of this process, and after a fork those of its parent.
+static QUEUES: Mutex<Vec<Weak<Queue>>> = Mutex::new(Vec::new());
 
 pub(super) struct Queue {
     pub party: Party,
@@ -55,9 +58,9 @@ impl<T: Send, R: Rule<T>> Job for Pending<T, R> {
 }
 
 impl Queue {
-    pub fn new(data: Data, party: Party, address: Address) -> Self {
+    pub fn new(data: Data, party: Party, address: Address) -> Arc<Self> {
         let (changed, jobs, will_tidy) = Default::default();
-        Self {
+        let queue = Arc::new(Self {
             party,
             address,
             changed,
@@ -65,7 +68,22 @@ impl Queue {
             data: Some(data).into(),
             will_tidy,
             process: std::process::id(),
-        }
+        });
+        let mut queues = lock(&QUEUES);
+        queues.retain(|queue| queue.strong_count() > 0);
+        queues.push(Arc::downgrade(&queue));
+        queue
+    }
+
+    /// Closes the connections that came through a fork. While one is open, SQLite takes the parent's
+    /// locks for its own, so a new connection would hold none and the parent could delete its log.
+    pub fn close_inherited() {
+        let queues = Vec::from_iter(lock(&QUEUES).iter().filter_map(Weak::upgrade));
+        queues.iter().filter(|queue| queue.is_inherited()).for_each(|queue| queue.close());
+    }
+
+    fn is_inherited(&self) -> bool {
+        self.process != std::process::id()
     }
 
     pub fn push<T: Send + 'static>(
@@ -110,9 +128,12 @@ impl Queue {
     }
 
     pub fn close(&self) {
-        if self.process != std::process::id() {
-            // After a fork the connection is the parent's, and closing it would harm the log.
-            return mem::forget(self.data.try_lock().ok().and_then(|mut data| data.take()));
+        if self.is_inherited() {
+            // If a thread of the parent had it at the fork, it stays locked for ever.
+            if let Some(data) = self.data.try_lock().ok().and_then(|mut data| data.take()) {
+                data.abandon();
+            }
+            return;
         }
         let mut data = lock(&self.data);
         self.tidy(&mut data);

@@ -80,15 +80,16 @@ impl Planner {
         let is_first = self.started.is_none();
         let now = *self.started.get_or_insert(tx.now);
         let wanted = self.wanted(tx)?;
-        self.is_waiting = wanted
-            .iter()
-            .flatten()
-            .any(|account| account != tx.me() && self.traffic.is_busy(account));
-        if wanted
-            .as_ref()
-            .is_some_and(|wanted| wanted.iter().all(|account| self.traffic.is_busy(account)))
-        {
-            return Ok(Vec::new());
+        let me = tx.me().clone();
+        let awaits = |account: &Name| {
+            *account != me && wanted.as_ref().is_some_and(|wanted| wanted.contains(account))
+        };
+        self.is_waiting = false;
+        if let Some(wanted) = &wanted {
+            let busy = wanted.iter().filter(|account| self.is_busy(account, awaits(account)));
+            if busy.count() == wanted.len() {
+                return Ok(Vec::new());
+            }
         }
         let tells_news =
             matches!(self.scope, Scope::All | Scope::Spare) || (is_first && wanted.is_some());
@@ -99,13 +100,13 @@ impl Planner {
             |account: &Name| wanted.as_ref().is_none_or(|wanted| wanted.contains(account));
         let (mut doubted, mut strangers) = (Vec::new(), Vec::new());
         for account in tx.contacts().doubted(now)?.into_iter().filter(is_wanted) {
-            self.is_waiting |= self.scope == Scope::Lookups && self.traffic.is_busy(&account);
+            let is_busy = self.is_busy(&account, self.scope == Scope::Lookups || awaits(&account));
             // For a new contact, the claim brings the roster along.
             let is_new = self.scope != Scope::Lookups
                 && tx.contacts().roster(&account)?.is_none()
                 && tx.device.awaiting_since.is_none();
             match is_new && !tx.outbox().under_way_to(&account)?.is_empty() {
-                _ if self.traffic.is_busy(&account) || !self.may_try(&account) => {}
+                _ if is_busy || !self.may_try(&account) => {}
                 true => strangers.push(account),
                 false => doubted.push(account),
             }
@@ -116,7 +117,7 @@ impl Planner {
             let account = &peers[0].address.account;
             let heeds_leases =
                 self.scope != Scope::All && !(wanted.is_some() && is_wanted(account));
-            if self.traffic.is_busy(account)
+            if self.is_busy(account, awaits(account))
                 || (heeds_leases && peers.iter().any(|peer| peer.leased_until > tx.now))
             {
                 continue;
@@ -180,6 +181,13 @@ impl Planner {
                 .map(|(account, _)| account)
                 .collect(),
         ))
+    }
+
+    /// Another call can take an account at any moment, so each look notes whether to wait for it.
+    fn is_busy(&mut self, account: &Name, is_awaited: bool) -> bool {
+        let is_busy = self.traffic.is_busy(account);
+        self.is_waiting |= is_busy && is_awaited;
+        is_busy
     }
 
     fn may_try(&self, account: &Name) -> bool {
