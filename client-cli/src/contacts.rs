@@ -5,7 +5,8 @@ use std::io::Write;
 use anyhow::{Context, Result, ensure};
 use kwaay_client::{Client, Contact, Error, Name};
 
-use crate::notices::{notice, plural};
+use crate::notices::notice;
+use crate::text::plural;
 
 pub async fn verify(
     client: &Client,
@@ -14,20 +15,29 @@ pub async fn verify(
     theirs: Option<&str>,
     out: &mut impl Write,
 ) -> Result<()> {
-    let Contact { name, safety_number, changed, held, .. } = client.verify(name).await?;
+    let Contact { name, safety_number, changed, held, waiting, verified, .. } =
+        client.verify(name).await?;
     let number = safety_number
         .context("this device does not know its own account yet; run `kwaay receive` first")?;
     writeln!(out, "{number}")?;
-    if let Some(theirs) = theirs {
-        ensure!(number.matches(theirs), Error::WrongSafetyNumber(name));
-        notice("the numbers match");
-    }
+    ensure!(theirs.is_none_or(|theirs| number.matches(theirs)), Error::WrongSafetyNumber(name));
     if accept && changed {
+        let waiting = plural(waiting as usize, "waiting message");
+        notice(format_args!("{waiting} will go to this new identity of {name}"));
         client.accept(name.as_str(), &number.to_string()).await?;
         let held = plural(held as usize, "held message");
         notice(format_args!("accepted this identity of {name} ({held}); run `kwaay receive`"));
     } else if accept {
         notice(format_args!("this identity of {name} is trusted already"));
+    }
+    match theirs {
+        Some(_) if name == *client.name() || (changed && !accept) => notice("the numbers match"),
+        Some(theirs) => {
+            client.mark_verified(name.as_str(), theirs).await?;
+            notice(format_args!("the numbers match, and {name} is marked as verified"));
+        }
+        None if verified => notice(format_args!("{name} is marked as verified")),
+        None => {}
     }
     Ok(())
 }
@@ -52,9 +62,13 @@ pub async fn unblock(client: &Client, name: &str, out: &mut impl Write) -> Resul
 
 pub async fn forget(client: &Client, name: &str, out: &mut impl Write) -> Result<()> {
     let name = name.parse()?;
-    let known = find(client, &name).await?.is_some();
+    let contact = find(client, &name).await?;
     client.forget(name.as_str()).await?;
-    ensure!(known, "{name} is not a contact; `kwaay status` shows who is");
+    let contact =
+        contact.with_context(|| format!("{name} is not a contact; `kwaay status` shows who is"))?;
+    if contact.blocked {
+        notice(format_args!("{name} stays blocked until `kwaay unblock {name}`"));
+    }
     Ok(writeln!(out, "forgot {name}")?)
 }
 

@@ -8,21 +8,27 @@ use anyhow::{Context, Result, ensure};
 use kwaay_client::{Builder, Client, Error, KeyKind, MAX_BODY, StoreError, StoreKey, Threads};
 
 use crate::args::{DeviceArgs, NewDevice};
-use crate::input;
+use crate::{input, notices};
+
+const PASSPHRASE: &str = "KWAAY_PASSPHRASE";
+const NEW_PASSPHRASE: &str = "KWAAY_NEW_PASSPHRASE";
 
 impl DeviceArgs {
     /// The settings for `init` and `link`.
     pub fn create(&self, new: &NewDevice) -> Result<Builder> {
         let key = match self.given_key()? {
             Some(key) => key,
-            None if self.passphrase => {
-                let passphrase = ask("New passphrase: ")?;
-                ensure!(ask("Once more: ")? == passphrase, "the passphrases differ; try again");
-                StoreKey::Passphrase(passphrase)
-            }
+            None if self.passphrase => ask_twice(PASSPHRASE)?,
             None => StoreKey::KeyFile,
         };
-        Ok(self.builder(key)?.suite(new.suite).prekeys(new.prekeys))
+        let mut builder = self.builder(key)?.suite(new.suite);
+        if let Some(pool) = new.prekeys {
+            builder = builder.prekeys(pool);
+        }
+        if let Some(label) = &new.label {
+            builder = builder.label(label);
+        }
+        Ok(builder)
     }
 
     pub async fn open(&self) -> Result<Client> {
@@ -31,31 +37,25 @@ impl DeviceArgs {
             Err(Error::Store(StoreError::OtherKind { expected: KeyKind::Passphrase, .. }))
                 if self.passphrase || stdin().is_terminal() =>
             {
-                Ok(self.builder(StoreKey::Passphrase(ask("Passphrase: ")?))?.open().await?)
+                let key = StoreKey::Passphrase(ask("Passphrase: ", PASSPHRASE)?);
+                Ok(self.builder(key)?.open().await?)
             }
             result => Ok(result?),
         }
     }
 
     fn given_key(&self) -> Result<Option<StoreKey>> {
-        let passphrase = match (&self.passphrase_file, env::var("KWAAY_PASSPHRASE")) {
-            (Some(path), _) => {
-                let text = String::from_utf8(read_setting(path)?).ok();
-                let text = text.with_context(|| format!("save {} as UTF-8", path.display()))?;
-                text.lines().next().unwrap_or_default().to_owned()
-            }
-            (None, Err(env::VarError::NotPresent)) => return Ok(None),
-            (None, passphrase) => passphrase.ok().context("KWAAY_PASSPHRASE is not UTF-8")?,
-        };
-        // An editor may have added a byte order mark and a line end.
-        let passphrase = passphrase.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-        Ok(Some(StoreKey::Passphrase(passphrase.into())))
+        given(self.passphrase_file.as_deref(), PASSPHRASE)
     }
 
     fn builder(&self, key: StoreKey) -> Result<Builder> {
-        let mut builder = Client::builder(self.folder()?, key).threads(Threads::All);
+        let mut builder =
+            Client::builder(self.folder()?, key).threads(Threads::All).on_delay(notices::delays());
         if let Some(url) = &self.server {
             builder = builder.server(url);
+        }
+        if let Some(url) = self.proxy.as_ref().filter(|url| !url.trim().is_empty()) {
+            builder = builder.proxy(url);
         }
         if let Some(path) = &self.ca {
             builder = builder.authority(read_setting(path)?);
@@ -72,6 +72,29 @@ impl DeviceArgs {
     }
 }
 
+/// The passphrase that `kwaay passphrase` sets.
+pub fn new_passphrase(file: Option<&Path>) -> Result<StoreKey> {
+    given(file, NEW_PASSPHRASE)?.map_or_else(|| ask_twice(NEW_PASSPHRASE), Ok)
+}
+
+/// The passphrase in a file, or else in a variable.
+fn given(file: Option<&Path>, variable: &str) -> Result<Option<StoreKey>> {
+    let passphrase = match (file, env::var(variable)) {
+        (Some(path), _) => {
+            let text = String::from_utf8(read_setting(path)?).ok();
+            let text = text.with_context(|| format!("save {} as UTF-8", path.display()))?;
+            text.lines().next().unwrap_or_default().to_owned()
+        }
+        (None, Err(env::VarError::NotPresent)) => return Ok(None),
+        (None, passphrase) => {
+            passphrase.ok().with_context(|| format!("{variable} is not UTF-8"))?
+        }
+    };
+    // An editor may have added a byte order mark and a line end.
+    let passphrase = passphrase.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    Ok(Some(StoreKey::Passphrase(passphrase.into())))
+}
+
 fn read_setting(path: &Path) -> Result<Vec<u8>> {
     let content = input::file(path)?;
     ensure!(
@@ -82,7 +105,13 @@ fn read_setting(path: &Path) -> Result<Vec<u8>> {
     Ok(content)
 }
 
-fn ask(prompt: &str) -> Result<String> {
+fn ask_twice(variable: &str) -> Result<StoreKey> {
+    let passphrase = ask("New passphrase: ", variable)?;
+    ensure!(ask("Once more: ", variable)? == passphrase, "the passphrases differ; try again");
+    Ok(StoreKey::Passphrase(passphrase))
+}
+
+fn ask(prompt: &str, variable: &str) -> Result<String> {
     rpassword::prompt_password(prompt)
-        .context("cannot ask for the passphrase; set KWAAY_PASSPHRASE")
+        .with_context(|| format!("cannot ask for the passphrase; set {variable}"))
 }

@@ -2,7 +2,9 @@
 
 use std::io::ErrorKind;
 
-use kwaay_client::{Code, Error, KeyKind, StoreError};
+use kwaay_client::{Code, Error, KeyKind, NetworkFault, Removed, Setting, StoreError};
+
+use crate::text;
 
 /// One line: what went wrong, and the command or flag that puts it right.
 pub fn explain(error: &anyhow::Error) -> String {
@@ -26,16 +28,21 @@ fn advise(error: &Error) -> String {
         Error::NameTaken => "the name is taken on this server; choose another, or if the account \
                              is yours, add this device with `kwaay link NAME`"
             .into(),
-        Error::UnknownDevice => "the server does not know this device; check the address \
-                                 (--server URL), or run `kwaay init NAME` again in this folder, or \
-                                 if it was unlinked, `kwaay link NAME` in a new one"
+        Error::UnknownDevice => "the server does not know this device; if the server has lost it, \
+                                 run `kwaay init NAME` again in this folder, or if it was unlinked, \
+                                 `kwaay link NAME` in a new one"
             .into(),
+        Error::Removed(Removed::Unlinked) => format!("{error} (`kwaay link NAME --home DIR`)"),
+        Error::Removed(Removed::AccountDeleted) => format!("{error} (`kwaay init NAME`)"),
+        Error::WrongServer(_) => format!("{error} (--server URL)"),
+        Error::NotAccepted(name) => format!("{error} (`kwaay verify {name} --accept`)"),
+        Error::UnknownMessage(_) => format!("{error}; `kwaay status` lists those under way"),
         Error::NotLinked => "this device is not linked yet; run `kwaay link --approve CODE` on a \
                              device of the account"
             .into(),
         Error::SuiteMismatch { contact, ours, theirs } => format!(
-            "{contact} uses the suite {theirs} and this device {ours}; write from an account made \
-             with `kwaay init NAME --suite {theirs}`"
+            "{contact} uses the suite {} and this device {ours}; write from an account made \
+             with `kwaay init NAME --suite {theirs}`", text::suite(*theirs)
         ),
         Error::Blocked(name) => format!("{name} is blocked; run `kwaay unblock {name}` first"),
         Error::OwnAccount => {
@@ -43,14 +50,13 @@ fn advise(error: &Error) -> String {
                 .into()
         }
         Error::PoolTooLarge => format!("{error}; give a smaller --prekeys"),
-        Error::Unreachable(_) | Error::Settings(_)
-            if error.to_string().contains("client certificate") =>
-        {
-            format!("{error} (--client-key FILE)")
-        }
-        Error::Unreachable(_) | Error::Settings(_) if error.to_string().contains("authority") => {
-            format!("{error} (--ca FILE)")
-        }
+        Error::Unreachable(network) => match network.fault {
+            NetworkFault::Certificate => with_flag(error, Setting::Authority),
+            NetworkFault::ClientKey => with_flag(error, Setting::ClientKey),
+            NetworkFault::Proxy => with_flag(error, Setting::Proxy),
+            _ => error.to_string(),
+        },
+        Error::Settings(settings) => with_flag(error, settings.setting),
         Error::Refused(refusal) if refusal.code() == Code::InviteRequired => {
             format!("{error} (--invite CODE)")
         }
@@ -72,5 +78,30 @@ fn advise(error: &Error) -> String {
             format!("the key file {} is missing; put it back from a backup", path.display())
         }
         _ => error.to_string(),
+    }
+}
+
+fn with_flag(error: &Error, setting: Setting) -> String {
+    let flag = match setting {
+        Setting::Server => "--server URL",
+        Setting::Authority => "--ca FILE",
+        Setting::ClientKey => "--client-key FILE",
+        Setting::Proxy => "--proxy URL",
+        _ => return error.to_string(),
+    };
+    format!("{error} ({flag})")
+}
+
+#[cfg(test)]
+mod tests {
+    use kwaay_client::NetworkError;
+
+    use super::*;
+
+    #[test]
+    fn the_hint_follows_the_cause_whatever_the_words() {
+        let advice = |fault, text| advise(&NetworkError::new(fault, text).into());
+        assert_eq!(advice(NetworkFault::Certificate, "nein"), "nein (--ca FILE)");
+        assert_eq!(advice(NetworkFault::Connect, "authority.example"), "authority.example");
     }
 }

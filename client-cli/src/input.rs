@@ -8,20 +8,25 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use kwaay_client::MAX_BODY;
 
-use crate::notices::notice;
+use crate::notices::{Waiting, notice};
 
-/// The message for `send`: the argument, or the file, or else standard input.
-pub fn message(text: Option<OsString>, path: Option<PathBuf>) -> Result<Vec<u8>> {
+/// The message for `send`: the argument, or the file, or else standard input. Nobody is asked to
+/// type one that `is_optional`.
+pub fn message(
+    text: Option<OsString>,
+    path: Option<PathBuf>,
+    is_optional: bool,
+) -> Result<Vec<u8>> {
     match (text, path) {
-        (Some(text), _) => Ok(text.into_encoded_bytes()),
-        (_, Some(path)) => file(&path),
-        (None, None) => {
-            if io::stdin().is_terminal() {
-                notice("type the message, and end it with Ctrl-D");
-            }
-            bounded(io::stdin()).context("cannot read standard input")
-        }
+        (Some(text), _) => return Ok(text.into_encoded_bytes()),
+        (_, Some(path)) => return file(&path),
+        _ if !io::stdin().is_terminal() => {}
+        _ if is_optional => return Ok(Vec::new()),
+        _ => notice("type the message, and end it with Ctrl-D"),
     }
+    let _waiting =
+        (!io::stdin().is_terminal()).then(|| Waiting::on("the message on standard input"));
+    bounded(io::stdin()).context("cannot read standard input")
 }
 
 pub fn file(path: &Path) -> Result<Vec<u8>> {

@@ -1,20 +1,27 @@
 //! The `kwaay` command: a thin layer over `kwaay-client`.
 
+mod account;
 mod args;
 mod contacts;
 mod device;
 mod explain;
+mod files;
 mod input;
+mod json;
 mod notices;
+mod output;
 mod receive;
+mod send;
 mod status;
+mod system;
+mod text;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser};
-use kwaay_client::{Client, Error, Kernel, Name, State};
+use kwaay_client::{Client, Error, Kernel, StoreKey};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::args::{Cli, Command};
@@ -24,15 +31,19 @@ use crate::notices::{Notices, notice};
 /// `EX_TEMPFAIL` of `sysexits.h`.
 const TRY_LATER: u8 = 75;
 
-#[tokio::main(flavor = "current_thread")]
+// The library's tasks run on the worker, so this thread may block on its input and output.
+#[tokio::main(worker_threads = 1)]
 async fn main() -> ExitCode {
     // With this signal caught, a write past the file-size limit is an error like any other.
     let _caught = signal(SignalKind::from_raw(libc::SIGXFSZ));
     run(Cli::parse(), &mut io::stdout()).await.unwrap_or_else(|error| {
         notice(explain(&error));
-        let temporary = error.downcast_ref().is_some_and(Error::is_temporary);
-        if temporary { TRY_LATER.into() } else { ExitCode::FAILURE }
+        if is_temporary(&error) { TRY_LATER.into() } else { ExitCode::FAILURE }
     })
+}
+
+fn is_temporary(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(Error::is_temporary)
 }
 
 async fn run(Cli { device, command }: Cli, out: &mut impl Write) -> Result<ExitCode> {
@@ -68,19 +79,16 @@ async fn act(
 ) -> Result<ExitCode> {
     match command {
         Command::Init { .. } => {
-            let (name, suite, kernel) = (client.name(), client.suite(), Kernel::best().name());
-            writeln!(out, "registered {name} (suite {suite}, {kernel} kernel)")?;
+            let (name, suite) = (client.name(), text::suite(client.suite()));
+            writeln!(out, "registered {name} (suite {suite}, {} kernel)", Kernel::best().name())?;
             status::print_handshake(client, out)?;
         }
-        Command::Send { name, text, unquoted, file, id } => {
-            ensure!(
-                unquoted.is_empty(),
-                "put a message of several words in quotes; nothing was sent"
-            );
-            return send(client, &name, input::message(text, file)?, id, notices, out).await;
+        Command::Send(args) => return send::send(client, args, notices, out).await,
+        Command::Cancel { id } => send::cancel(client, &id, out).await?,
+        Command::Receive(args) => return receive::receive(client, args, notices).await,
+        Command::Download { handles, save_to } => {
+            files::download(client, &handles, &save_to, out).await?;
         }
-        Command::Receive { json, follow: false } => receive::once(client, json).await?,
-        Command::Receive { json, follow: true } => receive::follow(client, json, notices).await?,
         Command::Status { json } => status::print(client, json, out).await?,
         Command::Verify { name, accept, number } => {
             contacts::verify(client, &name, accept, number.as_deref(), out).await?;
@@ -103,60 +111,22 @@ async fn act(
         Command::Block { name } => contacts::block(client, &name, out).await?,
         Command::Unblock { name } => contacts::unblock(client, &name, out).await?,
         Command::Forget { name } => contacts::forget(client, &name, out).await?,
-        Command::Link { approve: None, .. } => {
-            writeln!(out, "{}", client.link_code())?;
-            notice(
-                "within an hour, run `kwaay link --approve` with this code on a device of the account",
-            );
+        Command::Link { approve: None, .. } => account::show_code(client, out)?,
+        Command::Link { approve: Some(code), .. } => account::approve(client, &code, out).await?,
+        Command::Unlink { device, resend } => account::unlink(client, device, resend, out).await?,
+        Command::Label { text, device } => account::label(client, device, &text, out).await?,
+        Command::Proceed => account::proceed(client, out).await?,
+        Command::DeleteAccount { name } => account::delete(client, &name, out).await?,
+        Command::Passphrase { remove: true, .. } => {
+            client.change_key(StoreKey::KeyFile).await?;
+            writeln!(out, "this folder now opens with its key file, and no passphrase")?;
         }
-        Command::Link { approve: Some(code), .. } => {
-            writeln!(out, "linked device {}", client.link(&code).await?.number)?;
-            notice(
-                "run `kwaay receive` on it, and check that `kwaay status` shows the same code on both",
-            );
-        }
-        Command::Unlink { device } => {
-            client.unlink(device).await?;
-            writeln!(out, "unlinked device {device}")?;
-        }
-        Command::DeleteAccount { name } => {
-            ensure!(
-                name.parse::<Name>()? == *client.name(),
-                "this account is {}, not {name:?}",
-                client.name()
-            );
-            client.delete_account().await?;
-            writeln!(out, "deleted {}", client.name())?;
-            notice(
-                "its keys and unread messages stay in this device's folder until you remove that",
-            );
+        Command::Passphrase { new_passphrase_file: file, .. } => {
+            client.change_key(device::new_passphrase(file.as_deref())?).await?;
+            writeln!(out, "this folder now opens with the new passphrase")?;
         }
         // It needs no device, so `run` has dealt with it.
         Command::Completions { .. } => {}
     }
     Ok(ExitCode::SUCCESS)
-}
-
-async fn send(
-    client: &Client,
-    to: &str,
-    body: Vec<u8>,
-    id: Option<String>,
-    notices: &mut Notices,
-    out: &mut impl Write,
-) -> Result<ExitCode> {
-    let message = match id {
-        Some(id) => client.send_with_id(to, &id, body).await?,
-        None => client.send(to, body).await?,
-    };
-    // The exit status must tell what became of the message, even with nowhere to print.
-    let _ = writeln!(out, "{} {}", message.state, message.id);
-    Ok(match message.state {
-        State::Sent | State::Delivered => ExitCode::SUCCESS,
-        State::Queued => {
-            notices.queued(client, &message).await;
-            TRY_LATER.into()
-        }
-        State::Failed | State::Unconfirmed => ExitCode::FAILURE,
-    })
 }

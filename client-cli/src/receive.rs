@@ -1,111 +1,161 @@
 //! `kwaay receive`.
 
-use std::io::{self, Write};
-use std::time::Duration;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use kwaay_client::{Client, Error, Event, Message};
-use serde_json::json;
+use kwaay_client::{Client, Connection, Error, FileError, Message};
 
+use crate::args::ReceiveArgs;
 use crate::explain::explain;
-use crate::notices::{Notices, notice, report};
+use crate::notices::{self, Notices, Waiting, notice};
+use crate::output::Output;
+use crate::{files, is_temporary, json, text};
 
-/// The shortest and the longest pause before `--follow` tries the server again.
-const RETRY: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(8));
+const CANNOT_PRINT: &str = "cannot print; the remaining messages stay unread";
 
-/// Does the pending work and prints every message. Those in the store are printed even if the
-/// server is away.
-pub async fn once(client: &Client, json: bool) -> Result<()> {
-    loop {
-        let synced = client.sync().await.inspect(report);
-        print_unread(client, json).await?;
-        if !synced?.more || client.events().await?.contains(&Event::InboxFull) {
-            return Ok(());
-        }
+/// What a slow reader has taken is erased this often, and otherwise a page at a time.
+const ERASING: Duration = Duration::from_secs(1);
+
+/// How long `--follow` pauses before it carries on with a download.
+const RETRY: Duration = Duration::from_secs(4);
+
+pub async fn receive(
+    client: &Client,
+    args: ReceiveArgs,
+    notices: &mut Notices,
+) -> Result<ExitCode> {
+    let output = Output::open().context(CANNOT_PRINT)?;
+    let mut reader = Reader { client, args, output, saved: (None, Vec::new()), is_short: false };
+    if reader.args.follow {
+        *notices = Notices::Everything;
+        reader.follow().await?;
+    } else {
+        reader.once().await?;
     }
+    Ok(if reader.is_short { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-pub async fn follow(client: &Client, json: bool, notices: &mut Notices) -> Result<()> {
-    let mut pause = None;
-    loop {
-        let round = async {
-            once(client, json).await?;
-            if pause.take().is_some() {
-                notice("connected again");
+struct Reader<'a> {
+    client: &'a Client,
+    args: ReceiveArgs,
+    output: Output,
+    /// The last message with files and where they went, so that a retry saves none twice.
+    saved: (Option<Message>, Vec<Option<PathBuf>>),
+    /// Whether a file could not be had.
+    is_short: bool,
+}
+
+impl Reader<'_> {
+    /// Does the pending work and prints every message. Those in the store are printed even if the
+    /// server is away.
+    async fn once(&mut self) -> Result<()> {
+        loop {
+            let synced = self.client.sync_messages().await.inspect(notices::report);
+            self.print_unread().await?;
+            if !synced?.more {
+                let _waiting = Waiting::on("attachments to be uploaded");
+                return Ok(self.client.resume_uploads().await?);
             }
-            notices.show(client).await?;
-            anyhow::Ok(client.wait().await?)
+        }
+    }
+
+    async fn follow(&mut self) -> Result<()> {
+        let mut follower = self.client.follow().await?;
+        loop {
+            let update = follower.next().await?;
+            match update.connection {
+                Some(Connection::Lost(error)) => {
+                    notice(format_args!(
+                        "{} (trying again until it works)",
+                        explain(&error.into())
+                    ));
+                }
+                Some(Connection::Back) => notice("connected again"),
+                None => {}
+            }
+            notices::report(&update.report);
+            notices::events(&update.events, 0);
+            let ReceiveArgs { json, ticks, signals, .. } = self.args;
+            for tick in update.ticks.iter().filter(|_| ticks) {
+                let line = if json { json::line(&json::tick(tick)) } else { text::tick(tick) };
+                self.output.line(line).context(CANNOT_PRINT)?;
+            }
+            for signal in update.signals.iter().filter(|_| signals) {
+                let line = match json {
+                    true => json::line(&json::signal(signal)),
+                    false => format!("signal {}", text::message(self.client.name(), signal, &[])),
+                };
+                self.output.line(line).context(CANNOT_PRINT)?;
+            }
+            // They are taken anew under the lock, so that each goes to one process.
+            if !update.messages.is_empty()
+                && let Err(error) = self.print_unread().await
+            {
+                if !is_temporary(&error) {
+                    return Err(error);
+                }
+                tokio::time::sleep(RETRY).await;
+            }
+        }
+    }
+
+    /// A message is erased only once its files are saved and the reader has taken its line.
+    async fn print_unread(&mut self) -> Result<()> {
+        loop {
+            let unread = self.client.unread().await?;
+            if unread.is_empty() {
+                return Ok(());
+            }
+            let (start, mut taken, mut outcome) = (Instant::now(), 0, Ok(()));
+            for message in unread.iter() {
+                outcome = self.print(message).await;
+                taken += usize::from(outcome.is_ok());
+                if outcome.is_err() || start.elapsed() > ERASING {
+                    break;
+                }
+            }
+            self.output.sync().context(CANNOT_PRINT)?;
+            unread.mark_first_read(taken).await?;
+            outcome?;
+        }
+    }
+
+    async fn print(&mut self, message: &Message) -> Result<()> {
+        let paths = self.save(message).await.context("a message stays unread")?;
+        let line = match self.args.json {
+            true => json::line(&json::message(message, &paths)),
+            false => text::message(self.client.name(), message, &paths),
         };
-        let Err(error) = round.await else { continue };
-        let asked = match error.downcast_ref() {
-            Some(Error::Busy { seconds, .. }) => Duration::from_secs((*seconds).into()),
-            Some(Error::Unreachable(_) | Error::NotLinked) => Duration::ZERO,
-            _ => return Err(error),
+        self.output.line(line).context(CANNOT_PRINT)
+    }
+
+    /// Gives the path of each file. One that the server will not give has none, and is shown by its
+    /// handle, so that it holds up no other message.
+    async fn save(&mut self, message: &Message) -> Result<Vec<Option<PathBuf>>> {
+        let Some(folder) = self.args.save_to.as_ref().filter(|_| !message.attachments.is_empty())
+        else {
+            return Ok(Vec::new());
         };
-        if pause.is_none() {
-            notice(format_args!("{} (trying again until it works)", explain(&error)));
+        if self.saved.0.as_ref() != Some(message) {
+            self.saved = (Some(message.clone()), Vec::new());
         }
-        let next = pause.map_or(RETRY.0, |last: Duration| RETRY.1.min(2 * last));
-        tokio::time::sleep(asked.max(*pause.insert(next))).await;
+        for file in &message.attachments[self.saved.1.len()..] {
+            let path = match files::save(self.client, file, folder).await {
+                Err(error) if error.downcast_ref().is_some_and(is_withheld) => {
+                    notice(explain(&error));
+                    self.is_short = true;
+                    None
+                }
+                outcome => Some(outcome?),
+            };
+            self.saved.1.push(path);
+        }
+        Ok(self.saved.1.clone())
     }
 }
 
-/// A message counts as read only once it has been flushed.
-async fn print_unread(client: &Client, json: bool) -> Result<()> {
-    loop {
-        let unread = client.unread().await?;
-        if unread.is_empty() {
-            return Ok(());
-        }
-        let mut printed = 0;
-        let outcome = unread.iter().try_for_each(|message| {
-            let line = if json { as_json(message) } else { as_text(client, message) } + "\n";
-            let mut stdout = io::stdout().lock();
-            stdout.write_all(line.as_bytes()).and_then(|()| stdout.flush()).map(|()| printed += 1)
-        });
-        unread.mark_first_read(printed).await?;
-        outcome.context("cannot print; the remaining messages stay unread")?;
-    }
-}
-
-fn as_json(message: &Message) -> String {
-    let mut object = json!({
-        "id": message.id.as_str(),
-        "from": message.from.as_str(),
-        "to": message.to.as_str(),
-        "sent_at": message.sent_at.unix(),
-    });
-    match message.text() {
-        Some(text) => object["text"] = text.into(),
-        None => object["data_base64"] = BASE64_STANDARD.encode(&message.body).into(),
-    }
-    object.to_string()
-}
-
-fn as_text(client: &Client, message: &Message) -> String {
-    let time = humantime::format_rfc3339_seconds(message.sent_at.into());
-    let to =
-        if message.to == *client.name() { String::new() } else { format!(" to {}", message.to) };
-    match message.text() {
-        Some(text) => format!("{time} {}{to}: {}", message.from, escape(text)),
-        // All of it, since it is erased once it is printed.
-        None => {
-            let (len, data) = (message.body.len(), BASE64_STANDARD.encode(&message.body));
-            format!("{time} {}{to} ({len} bytes in base64): {data}", message.from)
-        }
-    }
-}
-
-/// Escapes what could steer a terminal, fake another line, or turn the text around.
-fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            escaped.extend(c.escape_default());
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
+fn is_withheld(error: &Error) -> bool {
+    matches!(error, Error::File(FileError::Expired | FileError::Damaged) | Error::Refused(_))
 }

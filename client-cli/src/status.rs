@@ -3,13 +3,13 @@
 use std::io::Write;
 
 use anyhow::Result;
-use kwaay_client::{Client, Contact, Error, Kernel, Pools, Status};
-use serde_json::{Value, json};
+use kwaay_client::{Client, Contact, Error, Event, Kernel, Pools, State};
 
 use crate::explain::explain;
-use crate::notices::{notice, outgoing};
+use crate::notices::notice;
+use crate::{json, text};
 
-pub async fn print(client: &Client, json: bool, out: &mut impl Write) -> Result<()> {
+pub async fn print(client: &Client, as_json: bool, out: &mut impl Write) -> Result<()> {
     let warn = |error: Error| notice(explain(&error.into()));
     // All else is in the store, and worth seeing while the server is away.
     let pools = client.pools().await.map_err(warn).ok();
@@ -18,13 +18,20 @@ pub async fn print(client: &Client, json: bool, out: &mut impl Write) -> Result<
         client.verify(client.name().as_str()).await.map_err(warn).ok();
     }
     let (status, contacts) = (client.status().await?, client.contacts().await?);
-    if json {
-        return Ok(writeln!(out, "{}", as_json(client, &status, pools, &contacts))?);
+    if as_json {
+        let is_awaiting = client.events_up_to(0).await?.events.contains(&Event::AwaitingAccount);
+        let object = json::status(client, &status, pools, &contacts, is_awaiting);
+        return Ok(writeln!(out, "{}", json::line(&object))?);
     }
     writeln!(out, "name:     {} (device {})", client.name(), client.address().device)?;
     writeln!(out, "server:   {}", status.server.unwrap_or_default())?;
     print_handshake(client, out)?;
-    writeln!(out, "suite:    {}, on the {} kernel", client.suite(), Kernel::best().name())?;
+    writeln!(
+        out,
+        "suite:    {}, on the {} kernel",
+        text::suite(client.suite()),
+        Kernel::best().name()
+    )?;
     if let Some(code) = status.account_code {
         writeln!(out, "code:     {code}")?;
     }
@@ -36,20 +43,20 @@ pub async fn print(client: &Client, json: bool, out: &mut impl Write) -> Result<
     }
     writeln!(out, "unread:   {}", status.unread)?;
     for device in &status.devices {
-        writeln!(out, "device:   {} ({})", device.number, device.code)?;
+        writeln!(out, "device:   {}", text::device(device))?;
     }
-    for Contact { name, changed, blocked, .. } in &contacts {
-        let note = if *blocked {
-            " (blocked)"
-        } else if *changed {
-            " (identity changed)"
-        } else {
-            ""
+    for contact in &contacts {
+        let note = match contact {
+            Contact { blocked: true, .. } => " (blocked)",
+            Contact { changed: true, .. } => " (identity changed)",
+            Contact { verified: true, .. } => " (verified)",
+            Contact { written: false, .. } => " (never written to)",
+            _ => "",
         };
-        writeln!(out, "contact:  {name}{note}")?;
+        writeln!(out, "contact:  {}{note}", contact.name)?;
     }
     for message in &status.undelivered {
-        writeln!(out, "outbox:   {}", outgoing(message))?;
+        writeln!(out, "outbox:   {}", text::outgoing(message, |state| state != State::Delivered))?;
     }
     Ok(())
 }
@@ -57,47 +64,4 @@ pub async fn print(client: &Client, json: bool, out: &mut impl Write) -> Result<
 /// Nothing, unless this command has reached its server by KEMTLS.
 pub fn print_handshake(client: &Client, out: &mut impl Write) -> Result<()> {
     Ok(client.via().map_or(Ok(()), |via| writeln!(out, "via:      {via}"))?)
-}
-
-fn as_json(client: &Client, status: &Status, pools: Option<Pools>, contacts: &[Contact]) -> Value {
-    let devices =
-        status.devices.iter().map(|d| json!({ "number": d.number, "code": d.code.to_string() }));
-    let contacts = contacts.iter().map(|contact| {
-        json!({
-            "name": contact.name.as_str(),
-            "safety_number": contact.safety_number.map(|number| number.to_string()),
-            "devices": contact.devices,
-            "changed": contact.changed,
-            "held": contact.held,
-            "blocked": contact.blocked,
-        })
-    });
-    let undelivered = status.undelivered.iter().map(|message| {
-        json!({
-            "id": message.id.as_str(),
-            "to": message.to.as_str(),
-            "sent_at": message.sent_at.unix(),
-            "state": message.state.as_str(),
-            "cause": message.cause,
-        })
-    });
-    json!({
-        "name": client.name().as_str(),
-        "device": client.address().device,
-        "server": status.server,
-        "via": client.via(),
-        "suite": client.suite().name(),
-        "kernel": Kernel::best().name(),
-        "account_code": status.account_code.map(|code| code.to_string()),
-        "prekeys": pools.map(|pools| json!({
-            "one_time": pools.one_time,
-            "one_time_target": pools.one_time_target,
-            "shared": pools.shared,
-            "sender": pools.sender,
-        })),
-        "unread": status.unread,
-        "devices": Value::from_iter(devices),
-        "contacts": Value::from_iter(contacts),
-        "undelivered": Value::from_iter(undelivered),
-    })
 }
