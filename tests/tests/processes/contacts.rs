@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{World, converse, eventually, field, settle};
+use crate::support::{Device, Follower, World, converse, eventually, field, settle};
 
 #[test]
 fn status_shows_pools_contacts_and_what_is_undelivered() {
@@ -23,6 +23,7 @@ fn status_shows_pools_contacts_and_what_is_undelivered() {
     let contact = json!({
         "name": "alice", "safety_number": number.trim(), "devices": [1],
         "changed": false, "held": 0, "blocked": false,
+        "waiting": 0, "verified": false, "was_verified": false, "written": true,
     });
     assert_eq!(status["contacts"], json!([contact]));
     assert_eq!(settle([&alice, &bob]), [["bob: hi"], ["alice: hello"]]);
@@ -51,7 +52,9 @@ fn a_new_identity_is_held_until_it_is_accepted() {
     assert!(refused.code == Some(1) && refused.err.contains("compare it again"), "{refused:?}");
     assert_eq!(alice.status()["contacts"][0]["changed"], true);
     let new = bob.ok(&["verify", "alice"]);
-    assert_eq!(alice.run(&["verify", "bob", "--accept"]).says(0, &["accepted"]), new);
+    let words = ["1 waiting message will go", "accepted"];
+    assert_eq!(alice.run(&["verify", "bob", "--accept"]).mentions(0, &words), new);
+    assert_eq!(alice.contact("bob")["verified"], false);
     assert_ne!(old, new);
     assert_eq!(settle([&alice, &bob]), [["bob: new phone"], ["alice: is it you?"]]);
 }
@@ -140,4 +143,52 @@ fn a_restored_folder_notices_and_carries_on() {
     bob.ok(&["dismiss"]);
     assert_eq!(bob.run(&["receive"]).err, "");
     converse(&bob, &alice, "after");
+}
+
+#[test]
+fn many_undelivered_messages_get_one_line() {
+    let mut world = World::new();
+    let alice = world.user("alice");
+    world.kill();
+    (0..7).for_each(|_| _ = alice.run(&["send", "nobody", "lost"]).says(75, &["queued"]));
+    world.start();
+    let summary = ["7 messages have failed", "kwaay status", "kwaay dismiss"];
+    alice.run(&["receive"]).says(0, &summary);
+    assert!(Follower::start(&alice, &[]).notice().contains(summary[0]));
+    assert_eq!(alice.run(&["status"]).says(0, &summary).matches("to nobody failed").count(), 7);
+    assert_eq!(alice.run(&["dismiss"]).err, "");
+}
+
+#[test]
+fn a_queued_message_can_be_cancelled() {
+    let mut world = World::new();
+    let (alice, bob) = world.couple();
+    alice.ok(&["send", "bob", "gone", "--id", "gone"]);
+    world.kill();
+    alice.run(&["send", "bob", "by mistake", "--id", "oops"]).says(75, &["queued"]);
+    alice.run(&["send", "bob", "meant"]).says(75, &["queued"]);
+    let cancelled = alice.run(&["cancel", "oops"]);
+    assert_eq!((&*cancelled.out, &*cancelled.err), ("cancelled oops\n", ""));
+    alice.run(&["cancel", "gone"]).says(1, &["no longer queued"]);
+    alice.run(&["cancel", "other"]).says(1, &["no message with the id other", "kwaay status"]);
+    world.start();
+    assert_eq!(settle([&alice, &bob])[1], ["alice: gone", "alice: meant"]);
+}
+
+#[test]
+fn a_pool_follows_its_use_unless_its_size_is_given() {
+    let world = World::new();
+    let (bob, fixed) = (world.device("bob"), world.user("fixed"));
+    bob.ok(&["init", "bob", "--server", &world.url]);
+    let target = |device: &Device| device.status()["prekeys"]["one_time_target"].as_u64().unwrap();
+    let first = target(&bob);
+    for number in 0..=first {
+        let stranger = world.user(&format!("stranger{number}"));
+        stranger.ok(&["send", "bob,fixed", "hello", "--conversation", "all"]);
+    }
+    for device in [&bob, &fixed] {
+        assert_eq!(device.read().len() as u64, first + 1);
+    }
+    assert!(target(&bob) > first);
+    assert_eq!(target(&fixed), 2);
 }

@@ -6,11 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kwaay_client::MAX_BODY;
-use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
 use serde_json::Value;
 
 use crate::support::{Ran, World, field, repository};
+use crate::tools::noise;
 
 const SCRIPTS: &str = " Grüße Привет Γειά שלום مرحبا नमस्ते สวัสดี 你好 こんにちは 안녕 ሰላም \
                        👩‍👩‍👧 e\u{301} é \u{feff}\"'; DROP TABLE inbox; -- \\ %s $HOME\t\r\n\n";
@@ -27,8 +26,7 @@ fn body(message: &Value) -> Vec<u8> {
 fn any_bytes_arrive_by_argument_file_and_standard_input() {
     let world = World::new();
     let (alice, bob) = (world.user("alice"), world.user("bob"));
-    let mut mebibyte = vec![0; MAX_BODY];
-    StdRng::seed_from_u64(1).fill_bytes(&mut mebibyte);
+    let mebibyte = noise(MAX_BODY);
 
     for content in [&mebibyte[..], SCRIPTS.as_bytes(), b"-latin-1 \xe9", b"a\0b", b""] {
         let path = world.file("message", content);
@@ -86,6 +84,7 @@ fn an_id_names_one_message() {
     assert_eq!((messages.len(), field(&messages[0], "id")), (1, "order-17"));
     alice.receive();
     assert_eq!(alice.ok(&send), "delivered order-17\n");
+    alice.run(&["send", "bob", "other", "--id", "order-17"]).says(1, &["choose a new one"]);
     assert!(bob.read().is_empty());
 }
 
@@ -107,4 +106,21 @@ fn the_manual_and_the_completions_have_every_command_and_flag() {
             assert!(manual.contains(flag), "{name} {flag}");
         }
     }
+}
+
+#[test]
+fn the_compact_suite_is_marked_as_experimental() {
+    let world = World::new();
+    let (alice, bob) = (world.device("alice"), world.user("bob"));
+    for shown in [
+        alice.ok(&["init", "--help"]),
+        alice.ok(&["link", "--help"]),
+        alice.run(&["init", "alice", "--suite", "tiny"]).err,
+        alice.ok(&[world.init("alice"), vec!["--suite", "compact"]].concat()),
+        alice.ok(&["status"]),
+        bob.run(&["send", "alice", "hi"]).err,
+    ] {
+        assert!(shown.contains("compact (experimental)"), "{shown}");
+    }
+    assert!(alice.status()["experimental"] == true && bob.status()["experimental"] == false);
 }

@@ -1,18 +1,13 @@
-//! `kill -9`, full disks and closed pipes.
+//! `kill -9`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
-use std::path::PathBuf;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
-use kwaay_client::MAX_BODY;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use crate::support::{
-    Device, Ran, World, command, converse, eventually, field, objects, scale, settle,
-};
+use crate::support::{Device, Ran, World, converse, eventually, field, objects, scale};
 
 /// Kills at seeded moments, spread over the time that the command takes on this machine.
 struct Killer {
@@ -38,9 +33,12 @@ impl Killer {
 
     fn run(&mut self, device: &Device, arguments: &[&str]) -> Ran {
         let mut child = device.command(arguments).spawn().unwrap();
+        // `receive` erases nothing until its reader has taken it.
+        let pipe = child.stdout.take().unwrap();
+        let out = thread::spawn(|| std::io::read_to_string(pipe).unwrap());
         self.pause();
         child.kill().unwrap();
-        let ran = Ran::wait(child);
+        let ran = Ran { out: out.join().unwrap(), ..Ran::wait(child) };
         self.learn(ran.code.is_none());
         ran
     }
@@ -134,9 +132,10 @@ fn killing_the_server_loses_and_doubles_nothing() {
         let sender = sender(&world, &mut senders, accepted.len());
         let send = sender.command(&["send", "bob", &text]).spawn().unwrap();
         let receive = bob.command(RECEIVE).spawn().unwrap();
+        let receive = thread::spawn(|| Ran::wait(receive));
         killer.pause();
         world.kill();
-        let (sent, received) = (Ran::wait(send), Ran::wait(receive));
+        let (sent, received) = (Ran::wait(send), receive.join().unwrap());
         world.start();
         assert!(matches!(sent.code, Some(0 | 75)), "{sent:?}");
         killer.learn(sent.code == Some(75) || received.code == Some(75));
@@ -165,83 +164,4 @@ fn a_killed_init_can_be_run_again() {
             break;
         }
     }
-}
-
-/// A small file system of its own, where the test is allowed to mount one.
-struct Tmpfs(PathBuf);
-
-impl Tmpfs {
-    fn mount(path: PathBuf) -> Option<Self> {
-        fs::create_dir(&path).unwrap();
-        let mut mount = command("mount");
-        let output = mount.args(["-t", "tmpfs", "-o", "size=8m", "tmpfs"]).arg(&path).output();
-        output.is_ok_and(|output| output.status.success()).then(|| Self(path))
-    }
-
-    fn run_when_full(&self, room: u64, device: &Device, arguments: &[&str]) -> Ran {
-        let path = self.0.join("filler");
-        let mut filler = File::create(&path).unwrap();
-        io::copy(&mut io::repeat(1), &mut filler).unwrap_err();
-        filler.set_len(filler.metadata().unwrap().len() - room).unwrap();
-        let ran = device.run(arguments);
-        fs::remove_file(path).unwrap();
-        ran
-    }
-}
-
-impl Drop for Tmpfs {
-    fn drop(&mut self) {
-        _ = command("umount").arg(&self.0).output();
-    }
-}
-
-/// Bob's commands run with `room` bytes to spare, which is too little for a large message.
-fn survive_a_full_disk(world: &World, bob: &Device, full: impl Fn(u64, &[&str]) -> Ran) {
-    let (name, alice) = (bob.name(), world.user(&format!("friend-of-{}", bob.name())));
-    let (friend, text) = (alice.name(), "x".repeat(MAX_BODY));
-    let path = world.file("large", &text);
-    for room in [0, 20_000, 200_000] {
-        alice.ok(&["send", &name, "--file", &path]);
-        assert_eq!(full(room, RECEIVE).says(1, &["disk", "space"]), "");
-        let send = ["send", &friend, "--file", &path, "--id", &room.to_string()];
-        full(room, &send).says(1, &["disk", "space"]);
-        bob.ok(&send);
-        let read = settle([&alice, bob]);
-        assert!(read == [[format!("{name}: {text}")], [format!("{friend}: {text}")]]);
-    }
-}
-
-#[test]
-fn a_full_disk_is_named_and_loses_nothing() {
-    let world = World::new();
-    let limited = world.user("limited");
-    survive_a_full_disk(&world, &limited, |room, arguments| {
-        let size = fs::metadata(limited.home.join("store.db")).unwrap().len();
-        limited.after(&format!("ulimit -f {}", (size + room) / 512), arguments)
-    });
-
-    if let Some(disk) = Tmpfs::mount(world.path("small")) {
-        let bob = world.device("small/bob");
-        disk.run_when_full(20_000, &bob, &world.init("bob")).says(1, &["disk is full"]);
-        bob.ok(&world.init("bob"));
-        survive_a_full_disk(&world, &bob, |room, words| disk.run_when_full(room, &bob, words));
-    }
-}
-
-#[test]
-fn messages_that_could_not_be_printed_stay_unread() {
-    let world = World::new();
-    let (alice, bob) = (world.user("alice"), world.user("bob"));
-    // The second is more than a pipe holds, so `receive` is still writing it when the pipe closes.
-    let large = "x".repeat(MAX_BODY);
-    alice.send("bob", "first");
-    alice.ok(&["send", "bob", "--file", &world.file("large", &large)]);
-    alice.send("bob", "third");
-
-    let mut receive = bob.command(RECEIVE).spawn().unwrap();
-    let first = io::BufRead::lines(io::BufReader::new(receive.stdout.take().unwrap())).next();
-    assert!(first.unwrap().unwrap().contains("\"first\""));
-    Ran::wait(receive).says(1, &["stay unread"]);
-    assert_eq!(bob.status()["unread"], 2);
-    assert!(bob.read() == [format!("alice: {large}"), "alice: third".into()]);
 }

@@ -27,10 +27,15 @@ fn installed(names: &[&str]) -> TempDir {
 }
 
 #[test]
-fn it_tells_both_stories() {
+fn it_tells_every_story() {
     let out = demo(installed(&["kwaay", "kwaay-server", "kwaay-faults"]).path(), &[]).ok();
     let kernel = format!("ran on the {} kernel", Kernel::best().name());
-    for line in ["all 12 messages, 10 of them opened in batches", "Zoe read all 3", &kernel] {
+    for line in [
+        "all 12 messages, 10 of them opened in batches",
+        "Zoe read all 3",
+        "A group of 3 got",
+        &kernel,
+    ] {
         assert!(out.contains(line), "{line} in {out}");
     }
 }
@@ -55,7 +60,8 @@ fn with_no_one_time_prekeys_everyone_gets_through_in_each_suite() {
             out.contains(&format!("all {senders} messages, {senders} of them opened")),
             "{out}"
         );
-        assert!(out.contains(&format!("registered bob (suite {suite},")), "{out}");
+        let mark = if suite == "compact" { " (experimental)" } else { "" };
+        assert!(out.contains(&format!("registered bob (suite {suite}{mark},")), "{out}");
         assert!(out.contains("left out: it needs kwaay-faults"), "{out}");
     }
 }

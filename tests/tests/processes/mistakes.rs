@@ -68,10 +68,18 @@ fn a_mistake_in_send_queues_nothing() {
     let (alice, _) = (world.user("alice"), world.user("bob"));
     world.device("carol").ok(&[world.init("carol"), vec!["--suite", "pq512"]].concat());
     let missing = world.path("missing");
+    let crowd = String::from_iter((0..1001).map(|number| format!("user{number},")));
     for (arguments, words) in [
         (&["bbo", "hi"][..], &["no account bbo", "check the spelling"][..]),
         (&["carol", "hi"], &["suite pq512", "--suite pq512"]),
         (&["hello bob"], &["name", "' '"]),
+        (&["bob,carol", "hi"], &["--conversation"]),
+        (&[" , ", "hi", "--conversation", "team"], &["no other account"]),
+        (&["bob,carol", "hi", "--conversation", "my team"], &["conversation's id"]),
+        (&[&crowd, "hi", "--conversation", "team"], &["at most 1000"]),
+        (&["bob", "hi", "--type", "a\nb"], &["content type"]),
+        (&["bob", "hi", "--attach", missing.to_str().unwrap()], &["cannot use", "missing"]),
+        (&["bob", "hi", "--attach", "/"], &["cannot use"]),
         (&["bob", "hello", "there"], &["in quotes"]),
         (&["bob", "--file", missing.to_str().unwrap()], &["cannot read", "missing"]),
         (&["bob", "hi", "--id", "two words"], &["message id"]),
@@ -87,8 +95,7 @@ fn a_mistyped_address_on_a_later_command_keeps_the_message() {
     let (world, other) = (World::new(), World::new());
     let (alice, bob) = world.couple();
     alice.run(&["send", "bob", "hi", "--server", &format!("{}/v1", world.url)]).says(75, &["URL"]);
-    alice.run(&["receive", "--server", &other.url]).says(1, &["not know this device", "--server"]);
-    alice.ok(&["receive", "--server", &world.url]);
+    alice.run(&["receive", "--server", &other.url]).says(1, &["not hold this device", "--server"]);
     assert_eq!(settle([&alice, &bob])[1], ["alice: hi"]);
 }
 

@@ -2,31 +2,45 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 
-use crate::support::{Device, Ran, World};
+use crate::support::{Device, Follower, Ran, World};
 
 fn with_passphrase(device: &Device, passphrase: &str, arguments: &[&str]) -> Ran {
     Ran::to_end(device.command(arguments).env("KWAAY_PASSPHRASE", passphrase))
 }
 
 #[test]
-fn only_its_owner_can_read_it_and_no_message_is_in_the_clear() {
-    let world = World::new();
-    let (alice, bob) = (world.device("alice"), world.user("bob"));
-    alice.after("umask 0", &world.init("alice")).ok();
+fn only_its_owner_can_read_it_and_no_message_name_or_id_is_in_the_clear() {
+    let mut world = World::new();
+    let (alice, robert) = (world.device("alice"), world.user("robert"));
+    alice.after("umask 0", &[world.init("alice"), vec!["--label", "confidential"]].concat()).ok();
     alice.after("umask 0", &["receive"]).ok();
-    bob.send("alice", "confidential and unread");
-    alice.after("umask 0", &["send", "bob", "confidential and unconfirmed"]).ok();
+    robert.ok(&["send", "alice", "confidential and unread", "--id", "confidential-1"]);
+    alice.after("umask 0", &["send", "robert", "confidential", "--id", "confidential-2"]).ok();
+    alice.ok(&["block", "mallory"]);
+    // One that is killed leaves its log, and one that cannot upload its attachment.
+    let follower = Follower::start(&alice, &[]);
+    assert_eq!(follower.message(), "robert: confidential and unread");
+    world.kill();
+    let file = world.file("confidential.txt", "confidential");
+    alice.after("umask 0", &["send", "robert", "--attach", &file]).says(75, &["queued"]);
+    drop(follower);
 
+    let words = ["confidential", "alice", "robert", "mallory", "127.0.0.1"];
+    assert_eq!(alice.files_with(&words), [""; 0].map(PathBuf::from));
     assert_eq!(fs::metadata(&alice.home).unwrap().permissions().mode() & 0o777, 0o700);
     let mut names = Vec::new();
     for file in fs::read_dir(&alice.home).unwrap().map(Result::unwrap) {
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600, "{file:?}");
-        assert!(!String::from_utf8_lossy(&fs::read(file.path()).unwrap()).contains("confidential"));
-        names.push(file.file_name());
+        let name = file.file_name().into_string().unwrap();
+        names.push(name.split('-').next().unwrap().to_owned());
     }
     names.sort();
-    assert_eq!(names, ["key", "read.lock", "store.db", "store.db-journal", "work.lock"]);
+    names.dedup();
+    let expected =
+        ["data.db", "key", "read.lock", "reserve", "stamp", "store.db", "upload", "work.lock"];
+    assert_eq!(names, expected);
 }
 
 #[test]
@@ -67,6 +81,28 @@ fn a_missing_or_wrong_key_or_a_damaged_store_is_named() {
     fs::rename(&aside, &key).unwrap();
     assert_eq!(alice.read(), ["bob: hello"]);
 
+    let mut data = fs::read(alice.home.join("data.db")).unwrap();
+    data[100] ^= 1;
+    fs::write(alice.home.join("data.db"), data).unwrap();
+    alice.run(&["receive"]).says(1, &["damaged", "backup"]);
     fs::write(bob.home.join("store.db"), [b'x'; 8192]).unwrap();
     bob.run(&["receive"]).says(1, &["damaged", "backup"]);
+}
+
+#[test]
+fn a_passphrase_can_be_set_changed_and_removed() {
+    let world = World::new();
+    let (alice, bob) = world.couple();
+    bob.send("alice", "through it all");
+    let set = |new| Ran::to_end(alice.command(&["passphrase"]).env("KWAAY_NEW_PASSPHRASE", new));
+    set("").says(1, &["passphrase is empty"]);
+    set("first").ok();
+    assert!(!alice.home.join("key").exists());
+    set("a thief's").says(1, &["has a passphrase"]);
+
+    let change = ["passphrase", "--new-passphrase-file", &world.file("new", "\u{feff}second\r\n")];
+    with_passphrase(&alice, "first", &change).ok();
+    with_passphrase(&alice, "first", &["passphrase", "--remove"]).says(1, &["does not open"]);
+    with_passphrase(&alice, "second", &["passphrase", "--remove"]).ok();
+    assert_eq!(alice.read(), ["bob: through it all"]);
 }

@@ -1,47 +1,14 @@
 //! Several processes on one folder, `receive --follow` among them.
 
-use std::io::{BufRead, BufReader, Read};
-use std::sync::mpsc::{self, Receiver};
 use std::thread;
 
-use crate::support::{Device, PATIENCE, Ran, Running, World, eventually, settle, summary};
-
-/// A running `receive --follow`.
-struct Follower {
-    process: Running,
-    messages: Receiver<String>,
-    notices: Receiver<String>,
-}
-
-impl Follower {
-    fn start(device: &Device) -> Self {
-        let mut process = Running::spawn(&mut device.command(&["receive", "--json", "--follow"]));
-        let messages = lines(process.0.stdout.take().unwrap());
-        Self { messages, notices: lines(process.0.stderr.take().unwrap()), process }
-    }
-
-    fn message(&self) -> String {
-        summary(&serde_json::from_str(&self.messages.recv_timeout(PATIENCE).unwrap()).unwrap())
-    }
-
-    fn notice(&self) -> String {
-        self.notices.recv_timeout(PATIENCE).unwrap()
-    }
-}
-
-fn lines(pipe: impl Read + Send + 'static) -> Receiver<String> {
-    let (sender, receiver) = mpsc::channel();
-    thread::spawn(move || {
-        BufReader::new(pipe).lines().try_for_each(|line| sender.send(line.ok()?).ok())
-    });
-    receiver
-}
+use crate::support::{Follower, PATIENCE, Ran, World, eventually, settle};
 
 #[test]
 fn follow_is_woken_by_mail_and_survives_a_restart() {
     let mut world = World::new();
     let (alice, bob) = world.couple();
-    let mut follower = Follower::start(&bob);
+    let mut follower = Follower::start(&bob, &[]);
     // If each waited for the end of a 25-second poll, these would outlast the test's patience.
     let start = std::time::Instant::now();
     for text in (0..8).map(|number| number.to_string()) {
@@ -72,7 +39,7 @@ fn follow_is_woken_by_mail_and_survives_a_restart() {
 fn follow_prints_what_another_command_has_fetched() {
     let world = World::new();
     let (alice, bob) = world.couple();
-    let follower = Follower::start(&bob);
+    let follower = Follower::start(&bob, &[]);
     for text in ["one", "two", "three"] {
         thread::scope(|scope| {
             scope.spawn(|| alice.send("bob", text));

@@ -2,10 +2,12 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -60,6 +62,35 @@ impl World {
     /// `kill -9`.
     pub fn kill(&mut self) {
         self.server.take().expect("the server is running");
+    }
+
+    /// Sends the server a signal, such as `STOP`.
+    pub fn signal(&self, name: &str) {
+        self.server.as_ref().expect("the server is running").signal(name);
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        ([127, 0, 0, 1], self.port).into()
+    }
+
+    /// Links a new device to Bob's account, with the code as someone might copy it. It has not
+    /// been online since.
+    pub fn approve(&self, folder: &str, approver: &Device, flags: &[&str]) -> (Device, String) {
+        let new = self.device(folder);
+        let ask =
+            new.run(&[&["link", "bob", "--server", &self.url, "--prekeys", "2"], flags].concat());
+        let code = ask.says(0, &["kwaay link --approve"]);
+        new.run(&["receive"]).says(1, &["not linked yet", "kwaay link --approve"]);
+        (new, approver.ok(&["link", "--approve", &code.to_uppercase().replace('-', " ")]))
+    }
+
+    /// The same, and then it comes online.
+    pub fn link(&self, folder: &str, approver: &Device) -> Device {
+        let (new, linked) = self.approve(folder, approver, &[]);
+        // It gets no history, but a copy of what is still under way.
+        assert!(new.read().len() <= approver.undelivered().len());
+        assert_eq!(linked, format!("linked device {}\n", new.number()));
+        new
     }
 
     /// Runs an operator's subcommand.
@@ -160,6 +191,29 @@ impl Device {
         field(&self.status(), "name").into()
     }
 
+    pub fn number(&self) -> String {
+        self.status()["device"].to_string()
+    }
+
+    #[track_caller]
+    pub fn contact(&self, name: &str) -> Value {
+        let status = self.status();
+        let found = status["contacts"].as_array().unwrap().iter().find(|it| it["name"] == name);
+        found.unwrap_or_else(|| panic!("no {name} in {status}")).clone()
+    }
+
+    /// The files that have one of these words in their name or their bytes.
+    pub fn files_with(&self, words: &[&str]) -> Vec<PathBuf> {
+        let paths = fs::read_dir(&self.home).unwrap().map(|file| file.unwrap().path());
+        let has_one = |path: &PathBuf| {
+            let bytes =
+                [path.file_name().unwrap().as_encoded_bytes(), &fs::read(path).unwrap()].concat();
+            let text = String::from_utf8_lossy(&bytes);
+            words.iter().any(|word| text.contains(word))
+        };
+        paths.filter(has_one).collect()
+    }
+
     pub fn undelivered(&self) -> Vec<Value> {
         self.status()["undelivered"].as_array().unwrap().clone()
     }
@@ -203,6 +257,7 @@ pub struct Ran {
     /// `None` if a signal ended it.
     pub code: Option<i32>,
     pub out: String,
+    /// Without the notices of a long wait, which a loaded machine may cause anywhere.
     pub err: String,
 }
 
@@ -214,7 +269,9 @@ impl Ran {
     pub fn wait(child: Child) -> Self {
         let output = child.wait_with_output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self { code: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
+        let err =
+            text(&output.stderr).split_inclusive('\n').filter(|line| !is_wait(line)).collect();
+        Self { code: output.status.code(), out: text(&output.stdout), err }
     }
 
     /// Its standard output, if it ended well.
@@ -232,6 +289,18 @@ impl Ran {
         assert!(words.iter().all(|word| self.err.contains(word)), "{words:?} in {self:?}");
         self.out
     }
+
+    /// It ended with this status, and its notices have each of these words.
+    #[track_caller]
+    pub fn mentions(self, code: i32, words: &[&str]) -> String {
+        assert_eq!(self.code, Some(code), "{self:?}");
+        assert!(words.iter().all(|word| self.err.contains(word)), "{words:?} in {self:?}");
+        self.out
+    }
+}
+
+fn is_wait(notice: &str) -> bool {
+    notice.starts_with("kwaay: waiting for ")
 }
 
 /// A child process that is killed on drop.
@@ -240,6 +309,11 @@ pub struct Running(pub Child);
 impl Running {
     pub fn spawn(command: &mut Command) -> Self {
         Self(command.spawn().unwrap())
+    }
+
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.0.id());
+        Ran::to_end(command("/bin/sh").args(["-c", &kill])).ok();
     }
 
     pub fn first_line(&mut self) -> String {
@@ -256,6 +330,48 @@ impl Drop for Running {
     }
 }
 
+/// A running `receive --json --follow`.
+pub struct Follower {
+    pub process: Running,
+    lines: Receiver<String>,
+    notices: Receiver<String>,
+}
+
+impl Follower {
+    pub fn start(device: &Device, flags: &[&str]) -> Self {
+        let mut process =
+            Running::spawn(device.command(&["receive", "--json", "--follow"]).args(flags));
+        let (out, err) = (process.0.stdout.take().unwrap(), process.0.stderr.take().unwrap());
+        Self { lines: lines(out), notices: lines(err), process }
+    }
+
+    #[track_caller]
+    pub fn object(&self) -> Value {
+        let line = self.lines.recv_timeout(PATIENCE);
+        let notices = || Vec::from_iter(self.notices.try_iter());
+        serde_json::from_str(&line.unwrap_or_else(|error| panic!("{error}: {:?}", notices())))
+            .unwrap()
+    }
+
+    #[track_caller]
+    pub fn message(&self) -> String {
+        summary(&self.object())
+    }
+
+    pub fn notice(&self) -> String {
+        let notices = std::iter::repeat_with(|| self.notices.recv_timeout(PATIENCE).unwrap());
+        notices.into_iter().find(|notice| !is_wait(notice)).unwrap()
+    }
+}
+
+pub fn lines(pipe: impl Read + Send + 'static) -> Receiver<String> {
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || {
+        BufReader::new(pipe).lines().try_for_each(|line| sender.send(line.ok()?).ok())
+    });
+    receiver
+}
+
 /// A command with no input, captured output, and none of the user's own settings.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
@@ -270,7 +386,8 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 
 /// Cargo puts binaries one folder above the test executable.
 pub fn binary(name: &str) -> PathBuf {
-    let path = env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name);
+    let built = || env::current_exe().unwrap().ancestors().nth(2).unwrap().into();
+    let path = env::var_os("KWAAY_TEST_BIN").map_or_else(built, PathBuf::from).join(name);
     assert!(
         path.exists(),
         "{} is missing; first run `cargo build -p kwaay -p kwaay-server -p kwaay-tests`, in the \
