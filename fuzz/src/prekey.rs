@@ -10,7 +10,7 @@ use kwaay_tests::START;
 use prost::Message;
 
 use crate::edit::Edits;
-use crate::samples::{Transcript, reframed};
+use crate::samples::{Transcript, history, reframed};
 
 /// A suite, a kind of sample and its edits.
 #[derive(Arbitrary, Debug)]
@@ -87,14 +87,14 @@ fn roster(sample: &[u8], edits: &Edits) {
     let Ok(offered) = proto::Roster::decode(&edits.apply(sample)[..]) else { return };
     let pinned = Roster::import(&"bob".parse().unwrap(), sample).unwrap();
     if let Ok(roster) = Roster::verify(pinned.account(), &offered) {
-        assert!(*roster.as_proto() == offered);
+        assert!(*roster.as_proto() == history(&offered));
         assert!(pinned.as_proto().statements.starts_with(&offered.statements));
         assert!(offered.statements.is_empty() || offered.first == pinned.as_proto().first);
     }
     match pinned.reconcile(&offered) {
         Ok(Verdict::Trusted(roster)) => assert!(roster.export() == sample),
         Ok(Verdict::Changed(roster)) => assert_ne!(roster.code(), pinned.code()),
-        Err(_) => assert!(offered != *pinned.as_proto()),
+        Err(_) => assert!(history(&offered) != *pinned.as_proto()),
     }
 }
 

@@ -21,6 +21,6 @@ pub fn run(Input(suite, session, message, edits): Input) {
             assert!(transcript.file(str::from_utf8(&plaintext).unwrap()) == message);
             assert_eq!(Session::id_of(&message).as_ref(), Ok(session.id()));
         }
-        Err(_) => assert!(*session.export() == transcript.file(stored)),
+        Err(_) => assert!(session.export() == transcript.session(stored).export()),
     }
 }

@@ -78,3 +78,9 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
         LazyLock::new(|| Builder::new_current_thread().enable_all().build().unwrap());
     RUNTIME.block_on(future)
 }
+
+/// A roster without the fields that only a server's answer has.
+pub fn history(roster: &kwaay_proto::Roster) -> kwaay_proto::Roster {
+    let (first, statements) = (roster.first.clone(), roster.statements.clone());
+    kwaay_proto::Roster { first, statements, ..Default::default() }
+}

@@ -10,10 +10,11 @@ use kwaay_core::{
 };
 use kwaay_kemtls::{Authority, Certificate, Credentials, Roots};
 use kwaay_tests::START;
+use prost::Message;
 
 use crate::edit::Edits;
 use crate::kemtls::FILES;
-use crate::samples::{MESSAGES, SESSIONS, Transcript, fixtures, pick, reframed, rng};
+use crate::samples::{MESSAGES, SESSIONS, Transcript, fixtures, history, pick, rng};
 
 /// A suite, a kind of sample and its edits.
 #[derive(Arbitrary, Debug)]
@@ -105,7 +106,7 @@ fn sender_secret(transcript: &Transcript, bytes: &[u8]) -> Option<()> {
 
 fn roster(bytes: &[u8]) -> Option<()> {
     let roster = Roster::import(&"bob".parse().unwrap(), bytes).ok()?;
-    assert!(roster.export() == reframed::<kwaay_proto::Roster>(bytes));
+    assert!(roster.export() == history(&Message::decode(bytes).unwrap()).encode_to_vec());
     assert!(roster.devices().count() > 0);
     Some(())
 }
