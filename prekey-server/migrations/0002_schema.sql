@@ -69,3 +69,25 @@ CREATE TABLE chunks (
     bytes {bytes} NOT NULL, -- empty if they are in the bucket
     PRIMARY KEY (file, seq)
 );
+
+ALTER TABLE devices ADD COLUMN seen BIGINT NOT NULL DEFAULT 0; -- the hour of its last call, or 0
+
+-- What an account has waiting anywhere, for the operator.
+CREATE INDEX shares_by_alias ON shares (alias) WHERE alias > 0;
+
+CREATE TABLE bans (name TEXT PRIMARY KEY, since BIGINT NOT NULL) {clustered};
+
+CREATE TABLE banned_identities (
+    fingerprint {bytes} NOT NULL,
+    account TEXT NOT NULL,
+    PRIMARY KEY (fingerprint, account)
+) {clustered};
+
+-- An invite now goes with its last use. Until then, these are the accounts that it let in.
+DELETE FROM invites WHERE uses = 0;
+CREATE INDEX invites_by_expiry ON invites (expires);
+CREATE TABLE invitees (
+    invite {bytes} NOT NULL,
+    alias BIGINT NOT NULL,
+    PRIMARY KEY (invite, alias)
+) {clustered};

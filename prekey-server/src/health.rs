@@ -52,5 +52,5 @@ async fn write(db: &Db, bytes: usize) -> Result<(), Error> {
         sql.run("DELETE FROM secrets WHERE name = $1", params![&*name]).await
     })
     .await?;
-    if db.has_room(bytes) { Ok(()) } else { Err(Error::Full) }
+    if db.room().is_none_or(|room| room >= bytes as i64) { Ok(()) } else { Err(Error::Full) }
 }

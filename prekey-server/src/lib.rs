@@ -26,6 +26,7 @@
 //! # }
 //! ```
 
+mod bucket;
 mod calls;
 mod db;
 mod error;
@@ -35,22 +36,26 @@ mod http;
 mod limits;
 mod metrics;
 mod operator;
+mod options;
 mod pem;
 mod rate;
 mod service;
+mod state;
 mod sweep;
+mod units;
 mod waiters;
 
 #[cfg(feature = "kemtls")]
 pub use self::http::Kemtls;
 pub use self::http::{Acceptor, Api, Applicant, Server, Stream, Tls, WakeUrl};
+pub use bucket::Bucket;
 pub use bytes::Bytes;
 pub use db::Location;
 pub use error::Error;
-pub use files::Bucket;
 pub use kwaay_core::{Address, Name};
 pub use kwaay_proto::{Answer, Token};
 pub use limits::Limits;
-pub use operator::Account;
+pub use operator::{Account, Ban, Banned, Invite};
+pub use options::{Clock, Options, Wake};
 pub use rate::Rate;
-pub use service::{Clock, Options, Service, Wake};
+pub use service::Service;

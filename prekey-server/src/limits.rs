@@ -1,11 +1,11 @@
 use std::time::Duration;
 
 use clap::{Args, Command, FromArgMatches};
-use humantime::parse_duration;
 use kwaay_core::{MAX_BATCH, MAX_PREKEYS};
 use kwaay_proto::{MAX_ENVELOPE, MAX_FILE, MAX_POOL};
 
-use crate::Rate;
+use crate::rate::Rate;
+use crate::units::{any_size, count, size, time};
 
 /// What the server allows. Each field is a flag of `kwaay-server serve`, with the same default.
 #[derive(Clone, Debug, Args)]
@@ -69,11 +69,11 @@ pub struct Limits {
     /// The longest that a long poll waits
     #[arg(long, value_name = "TIME", default_value = "50s", value_parser = time)]
     pub long_poll: Duration,
-    /// How long a connection may be idle or stalled
-    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = time)]
+    /// How long a connection may be idle or stalled; keep it above a load balancer's own
+    #[arg(long, value_name = "TIME", default_value = "75s", value_parser = time)]
     pub idle_timeout: Duration,
     /// The slowest that a request body may arrive, in bytes a second
-    #[arg(long, value_name = "SIZE", default_value = "4KiB", value_parser = size::<HUGE>)]
+    #[arg(long, value_name = "SIZE", default_value = "128", value_parser = size::<HUGE>)]
     pub min_body_rate: usize,
     /// The most requests at work, long polls aside; one device gets an eighth
     #[arg(long, value_name = "N", default_value = "2048", value_parser = count::<HUGE>)]
@@ -94,33 +94,3 @@ impl Default for Limits {
 }
 
 const HUGE: usize = usize::MAX >> 1;
-
-/// Beyond this, adding to an instant could overflow.
-const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
-
-fn count<const MAX: usize>(text: &str) -> Result<usize, String> {
-    within(text.trim().parse().or(Err("expected a whole number"))?, MAX)
-}
-
-fn size<const MAX: usize>(text: &str) -> Result<usize, String> {
-    within(any_size(text)?, MAX)
-}
-
-/// Not a `usize`, which is too small on 32 bits.
-fn any_size(text: &str) -> Result<u64, String> {
-    let size = text.trim().parse::<bytesize::ByteSize>();
-    Ok(size.or(Err("expected a size, such as 4096 or 256MiB"))?.as_u64())
-}
-
-fn within(value: u64, max: usize) -> Result<usize, String> {
-    match usize::try_from(value) {
-        Ok(0) => Err("it must be at least 1".into()),
-        Ok(value) if value <= max => Ok(value),
-        _ => Err(format!("it can be at most {max}")),
-    }
-}
-
-pub(crate) fn time(text: &str) -> Result<Duration, String> {
-    let time = parse_duration(text.trim()).ok().filter(|time| !time.is_zero() && *time <= LONGEST);
-    time.ok_or_else(|| "expected a time above zero with its unit, such as 20s or 30days".into())
-}

@@ -16,6 +16,10 @@ pub(crate) struct Metrics {
     latency: Family<Labels<1>, Histogram>,
     claims: Family<Labels<1>, Counter>,
     files: Family<Labels<1>, Counter>,
+    /// A family without labels, so that it is absent until it is known.
+    room: Family<Labels<0>, Gauge>,
+    pub ready: Gauge,
+    pub failed_sweeps: Counter,
     pub empty_pools: Counter,
     pub displaced_letters: Counter,
     pub sealed_handshakes: Histogram,
@@ -42,6 +46,9 @@ impl Metrics {
             latency: add!("call_seconds", "Time to answer", Family::new_with_constructor(seconds)),
             claims: add!("claims", "Prekeys handed out", Family::<_, Counter>::default()),
             files: add!("file_bytes", "Bytes of files", Family::<_, Counter>::default()),
+            room: add!("room_bytes", "What the disk can still take", Family::<_, Gauge>::default()),
+            ready: add!("ready", "Whether a post could be stored", Gauge::default()),
+            failed_sweeps: add!("failed_sweeps", "Sweeps that failed", Counter::default()),
             empty_pools: add!("empty_pools", "Claims with no one-time prekey", Counter::default()),
             displaced_letters: add!("displaced_letters", "Dropped for room", Counter::default()),
             sealed_handshakes: add!("sealed_handshakes", "Handshakes in a batch", sizes(11)),
@@ -66,6 +73,10 @@ impl Metrics {
 
     pub fn file_bytes(&self, event: &'static str, bytes: u64) {
         self.files.get_or_create(&[("event", event)]).inc_by(bytes);
+    }
+
+    pub fn room(&self, bytes: i64) {
+        self.room.get_or_create(&[]).set(bytes);
     }
 
     pub fn encode(&self) -> String {

@@ -73,7 +73,7 @@ impl FromStr for Rate {
         let rate = || {
             let (burst, pace) = text.split_once(',')?;
             let (count, period) = pace.split_once('/')?;
-            let period = crate::limits::time(period).or(crate::limits::time(&format!("1{period}")));
+            let period = crate::units::time(period).or(crate::units::time(&format!("1{period}")));
             Some(Self { burst: positive(burst)?, every: period.ok()? / positive(count)? })
         };
         let rate = if text == "off" { Some(Self::OFF) } else { rate() };

@@ -2,7 +2,9 @@ use std::collections::BTreeSet;
 
 use futures_util::future::try_join_all;
 
-use crate::calls::{collect_body, delete_device, lock_device, remove_letters, remove_prekeys};
+use crate::calls::{
+    collect_body, delete_device, delete_invites, lock_device, remove_letters, remove_prekeys,
+};
 use crate::db::{Sql, params};
 use crate::{Error, Service, files};
 
@@ -12,24 +14,39 @@ const STEP: usize = 512;
 /// How many devices are swept at once. On SQLite they share a commit.
 const AT_ONCE: usize = 8;
 
+/// How many mailboxes are added up for the metric.
+const SAMPLE: i64 = 2048;
+
 /// What has expired: rows at or before these moments.
 #[derive(Clone, Copy)]
 struct Cutoff {
     now: i64,
-    micros: i64,
     posted: i64,
 }
 
 impl Service {
     /// Deletes all that has expired, and the bodies that no mailbox needs any more. Call it about
-    /// once a minute, as [`Server`](crate::Server) does. Several processes may sweep at once.
+    /// once a minute in each process, as [`Server`](crate::Server) does. Only one of those that
+    /// share a database does the deleting, and another takes over when it stops.
     pub async fn sweep(&self) -> Result<(), Error> {
+        let state = &*self.0;
+        state.requests.sweep(state.micros());
+        state.registrations.sweep(state.micros());
+        let swept = async {
+            if state.db.take_sweep().await? {
+                self.delete_expired().await?;
+            }
+            state.metrics.mailbox_bytes.set(mailbox_bytes(state.db.read()).await?);
+            Ok(())
+        };
+        swept.await.inspect_err(|_| _ = state.metrics.failed_sweeps.inc())
+    }
+
+    async fn delete_expired(&self) -> Result<(), Error> {
         let state = &*self.0;
         let (now, micros) = (state.now(), state.micros());
         let age = state.options.limits.mailbox_age.as_secs().try_into().unwrap_or(i64::MAX);
-        let cutoff = Cutoff { now, micros, posted: now - age };
-        state.requests.sweep(micros);
-        state.registrations.sweep(micros);
+        let cutoff = Cutoff { now, posted: now - age };
 
         let expired = [
             ("SELECT id FROM devices WHERE joining_until > 0", "joining_until", now),
@@ -58,17 +75,47 @@ impl Service {
             }
         }
         self.sweep_bodies().await?;
-        state.db.write(move |sql| sweep_small_tables(sql, cutoff)).await?;
-
-        let select = "SELECT CAST(COALESCE(sum(bytes), 0) AS BIGINT) FROM shares WHERE alias = 0";
-        let (bytes,) = state.db.read().one(select, params![]).await?;
-        state.metrics.mailbox_bytes.set(bytes);
+        self.sweep_allowances(micros).await?;
+        self.sweep_invites(now).await?;
         // Last, since a bucket can be down.
         files::sweep(state, now).await
     }
 
+    /// Passes once over the rate limits. Each is full again within minutes, so this reads few more
+    /// than it deletes, and an index by time would slow every claim. A full bucket is the same as
+    /// none, so no device's lock is needed.
+    async fn sweep_allowances(&self, micros: i64) -> Result<(), Error> {
+        let select = "SELECT DISTINCT device FROM allowances WHERE device > $1 AND full_at <= $2
+            ORDER BY device LIMIT $3";
+        let (db, mut after) = (&self.0.db, 0i64);
+        loop {
+            let found: Vec<(i64,)> =
+                db.read().all(select, params![after, micros, STEP / 8]).await?;
+            let Some(&(last,)) = found.last() else { return Ok(()) };
+            after = last;
+            db.write(move |sql| async move {
+                for (device,) in found {
+                    let delete = "DELETE FROM allowances WHERE device = $1 AND full_at <= $2";
+                    sql.run(delete, params![device, micros]).await?;
+                }
+                Ok::<_, Error>(())
+            })
+            .await?;
+        }
+    }
+
+    async fn sweep_invites(&self, now: i64) -> Result<(), Error> {
+        let select = "SELECT hash FROM invites WHERE expires <= $1 ORDER BY expires LIMIT $2";
+        while let found = self.0.db.read().all(select, params![now, STEP]).await?
+            && !found.is_empty()
+        {
+            self.0.db.write(|sql| async move { delete_invites(&sql, found).await }).await?;
+        }
+        Ok(())
+    }
+
     /// Passes once over the bodies that some mailbox has let go of.
-    async fn sweep_bodies(&self) -> Result<(), Error> {
+    pub(crate) async fn sweep_bodies(&self) -> Result<(), Error> {
         let select = "SELECT DISTINCT body FROM body_counts WHERE letters < 0 AND body > $1
             ORDER BY body LIMIT $2";
         let (db, mut after) = (&self.0.db, 0i64);
@@ -86,7 +133,7 @@ impl Service {
 }
 
 async fn sweep_device(sql: Sql, device: i64, cutoff: Cutoff) -> Result<(), Error> {
-    let Cutoff { now, posted, .. } = cutoff;
+    let Cutoff { now, posted } = cutoff;
     let seqs = |rows: Vec<(i64,)>| rows.into_iter().map(|(seq,)| seq).collect();
     lock_device(&sql, device).await?;
     let select = "SELECT 1 FROM devices WHERE id = $1 AND joining_until BETWEEN 1 AND $2";
@@ -106,8 +153,11 @@ async fn sweep_device(sql: Sql, device: i64, cutoff: Cutoff) -> Result<(), Error
     Ok(())
 }
 
-/// A full bucket is the same as none, so these rows need no device's lock.
-async fn sweep_small_tables(sql: Sql, cutoff: Cutoff) -> Result<(), Error> {
-    sql.run("DELETE FROM invites WHERE uses = 0 OR expires <= $1", params![cutoff.now]).await?;
-    sql.run("DELETE FROM allowances WHERE full_at <= $1", params![cutoff.micros]).await
+/// What waits in all mailboxes. Devices' ids are random, so those with the lowest stand for the rest.
+async fn mailbox_bytes(sql: &Sql) -> Result<i64, Error> {
+    let select =
+        "SELECT count(*), CAST(COALESCE(sum(bytes), 0) AS BIGINT), COALESCE(max(device), 0)
+        FROM (SELECT device, bytes FROM shares WHERE alias = 0 ORDER BY device LIMIT $1) AS sample";
+    let (count, bytes, last): (i64, i64, i64) = sql.one(select, params![SAMPLE]).await?;
+    Ok(if count < SAMPLE { bytes } else { (bytes as f64 * (i64::MAX as f64 / last as f64)) as i64 })
 }

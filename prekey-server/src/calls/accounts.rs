@@ -1,11 +1,12 @@
 //! Changes to an account's roster.
 
-use kwaay_core::{Identity, Name, Roster, RosterError};
+use kwaay_core::{Identity, Roster};
 use kwaay_proto::{self as proto, Code, Done, Removal};
 
-use super::lookup::store_parts;
-use super::removal::{Aftermath, Member, Notice, lock_members};
-use super::{Caller, delete_account, not_linked, refusable};
+use super::caller::Caller;
+use super::refusals::{not_linked, refusable};
+use super::removal::{Aftermath, Member, Notice, delete_account, lock_members};
+use super::roster::{lock_roster, refuse_change, store_parts};
 use crate::db::{Sql, params};
 use crate::error::{Fault, Outcome};
 
@@ -94,17 +95,6 @@ impl Caller {
         }
         Ok((roster.map_err(Fault::Refused)?, members))
     }
-}
-
-pub(super) async fn lock_roster(sql: &Sql, account: &Name) -> Outcome<Roster> {
-    let found = sql.lock("SELECT roster FROM accounts WHERE name = $1", params![account]).await?;
-    let (roster,): (Vec<u8>,) = found.ok_or_else(|| Fault::unknown_account(account))?;
-    Roster::import(account, &roster).map_err(Fault::damaged)
-}
-
-pub(super) fn refuse_change(error: RosterError) -> Fault {
-    let taken = matches!(error, RosterError::NumberTaken(_));
-    Fault::new(if taken { Code::DeviceTaken } else { Code::Invalid }, error)
 }
 
 fn unknown_link_code() -> Fault {

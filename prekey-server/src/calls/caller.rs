@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use kwaay_core::Address;
 use kwaay_proto::{Code, LetterId};
 use parking_lot::Mutex;
 
 use super::count::{Count, Report};
 use super::letters::acknowledge;
-use super::not_linked;
-use super::prekeys::restock;
+use super::refusals::not_linked;
 use super::removal::gone;
 use crate::db::{Sql, params};
 use crate::error::{Fault, Outcome};
-use crate::service::{State, positive};
+use crate::state::{State, positive};
 use crate::{Error, Limits};
 
 /// An authenticated device, and the service that it calls.
@@ -35,6 +35,12 @@ pub(super) struct Caller {
 pub(crate) struct Standing {
     pub count: Count,
     pub stock: i64,
+}
+
+/// A successful call's part of its answer.
+pub(crate) struct Reply {
+    pub standing: Standing,
+    pub result: Bytes,
 }
 
 /// What a request asks for before its call. It shares the commit of the first transaction that
@@ -67,12 +73,13 @@ impl Caller {
     ) -> Outcome<Option<Self>> {
         let id = positive(token_hash);
         let select = "SELECT account, number, fingerprint, joining_until > 0,
-                spent, tag, protocol, stock
+                spent, tag, protocol, stock, seen
             FROM devices
             WHERE id = $1 AND token_hash = $2 AND (joining_until = 0 OR joining_until > $3)";
-        let row: Option<(String, i64, _, bool, _, _, _, _)> =
+        let row: Option<(String, i64, _, bool, _, _, _, _, i64)> =
             state.db.read().maybe(select, params![id, token_hash, state.now()]).await?;
-        let Some((account, number, fingerprint, joining, spent, tag, protocol, stock)) = row else {
+        let Some((account, number, fingerprint, joining, spent, tag, protocol, stock, seen)) = row
+        else {
             return if registering { Ok(None) } else { Err(gone(state.db.read(), id).await?) };
         };
         if let Some(wait) = state.requests.draw(id, state.micros()) {
@@ -81,6 +88,14 @@ impl Caller {
         }
         if joining && !registering {
             return Err(not_linked());
+        }
+        if seen != hour(state.now()) {
+            // The call need not fail with this, and the next one tries again.
+            let with = params![id, hour(state.now())];
+            let note = |sql: Sql| async move {
+                sql.run("UPDATE devices SET seen = $2 WHERE id = $1", with).await
+            };
+            _ = Box::pin(state.db.write(note)).await;
         }
         let account = account.parse().map_err(Fault::damaged)?;
         Ok(Some(Self {
@@ -187,4 +202,23 @@ impl Caller {
     fn errands(&self) -> Option<Arc<Errands>> {
         self.errands.clone().filter(|_| self.changes.lock().count.is_none())
     }
+}
+
+/// The start of the hour. No more is kept of when a device called, so that costs one write an hour.
+pub(super) fn hour(now: i64) -> i64 {
+    now - now % 3600
+}
+
+/// Gives a locked device's `stock` a new value, and returns it. The step depends on the time and on
+/// `what` changed, so a server that went back to a backup does not count its way to a later value.
+pub(super) async fn restock(
+    state: &State,
+    sql: &Sql,
+    device: i64,
+    what: &[u8],
+) -> Result<i64, Error> {
+    const RANGE: i64 = 1 << 62;
+    let step = state.keyed_hash("stock", &[&state.micros().to_be_bytes(), what]) % RANGE;
+    let update = "UPDATE devices SET stock = (stock + $2) % $3 WHERE id = $1 RETURNING stock";
+    sql.one(update, params![device, step.max(1), RANGE]).await.map(|(stock,)| stock)
 }

@@ -7,9 +7,9 @@ use kwaay_core::PrekeyId;
 use kwaay_proto::{self as proto, Code};
 use prost::Message;
 
-use super::prekeys::{MARGIN, SHARED, STRIDE};
+use super::caller::Caller;
+use super::prekeys::{MARGIN, SHARED, STRIDE, remove_prekeys};
 use super::recipient::{Named, Recipient};
-use super::{Caller, remove_prekeys};
 use crate::db::{Sql, Value, params};
 use crate::error::{Fault, Outcome};
 

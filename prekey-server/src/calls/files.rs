@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use kwaay_proto::{self as proto, Code, Done, chunk_len};
 
-use super::Caller;
+use super::caller::Caller;
 use crate::db::{Sql, params};
 use crate::error::{Fault, Outcome};
-use crate::service::DOMAIN;
+use crate::state::DOMAIN;
 use crate::{Error, files};
 
 /// A smaller file counts as this large, which bounds an account's rows.

@@ -9,6 +9,9 @@ use super::bodies::count_letters;
 use crate::Error;
 use crate::db::{Sql, params};
 
+/// The bytes of an envelope's id.
+pub(super) const ID_LEN: usize = 16;
+
 /// What an envelope counts for besides its bytes, so that tiny ones fill a mailbox too.
 pub(super) const OVERHEAD: usize = 256;
 
@@ -84,4 +87,9 @@ pub(crate) async fn remove_letters(sql: &Sql, device: i64, seqs: Vec<i64>) -> Re
         sql.run("DELETE FROM shares WHERE device = $1 AND bytes <= 0", params![device]).await?;
     }
     Ok(freed)
+}
+
+/// Locks a device's mailbox and prekeys, if it still exists.
+pub(crate) async fn lock_device(sql: &Sql, device: i64) -> Result<(), Error> {
+    sql.lock::<()>("SELECT 1 FROM devices WHERE id = $1", params![device]).await.map(drop)
 }

@@ -2,15 +2,16 @@
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use kwaay_core::{Name, Roster};
+use kwaay_core::Name;
 use kwaay_proto::{self as proto, Claimed, Code, Introduction, MAX_ANSWER, MAX_WANTED};
 use prost::Message;
 
-use super::accounts::lock_roster;
+use super::caller::Caller;
 use super::recipient::{Named, Recipient};
-use super::{Caller, refusable};
+use super::refusals::refusable;
+use super::roster::{lock_roster, store_parts};
 use crate::Error;
-use crate::db::{Sql, params};
+use crate::db::params;
 use crate::error::{Fault, Outcome};
 
 /// The most statements in an answer to `lookup`. A client of protocol 1 asks for no second page,
@@ -125,20 +126,4 @@ impl Caller {
         }
         Ok(roster)
     }
-}
-
-/// Stores the parts that a locked account's roster has gained.
-pub(super) async fn store_parts(sql: &Sql, roster: &Roster) -> Result<(), Error> {
-    let (account, whole) = (roster.account(), roster.as_proto());
-    let select = "SELECT COALESCE(max(seq), -1) + 1 FROM roster_parts WHERE account = $1";
-    let (stored,): (i64,) = sql.one(select, params![account]).await?;
-    let rows = (stored as u32..).map_while(|seq| {
-        let (head, mut part) = (roster.head(seq)?, proto::Roster::default());
-        match seq.checked_sub(1) {
-            None => part.first = whole.first.clone(),
-            Some(index) => part.statements.push(whole.statements[index as usize].clone()),
-        }
-        Some(params![account, seq, head, part.encode_to_vec()])
-    });
-    sql.insert("roster_parts", rows.collect()).await
 }

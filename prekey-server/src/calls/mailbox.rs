@@ -4,12 +4,13 @@ use bytes::Bytes;
 use kwaay_proto::{self as proto, Delivery, Done, LetterId, MAX_PAGE_BYTES, MAX_PAGE_ITEMS, Room};
 
 use super::bodies::read_bodies;
+use super::caller::Caller;
 use super::letters::acknowledge;
-use super::{Caller, check_items};
+use super::refusals::check_items;
 use crate::Error;
 use crate::db::params;
 use crate::error::Outcome;
-use crate::service::State;
+use crate::state::State;
 
 /// The letters of device `$1` that may be handed out at the time `$2`.
 pub(super) const LIVE: &str = "FROM letters WHERE device = $1 AND (expires = 0 OR expires > $2)";

@@ -3,9 +3,11 @@
 //! A transaction locks an account's row before any device's, and devices in the order of their ids.
 
 mod accounts;
+mod admission;
 mod bodies;
 mod caller;
 mod claim;
+mod context;
 mod count;
 mod files;
 mod letters;
@@ -16,250 +18,18 @@ mod post;
 mod posting;
 mod prekeys;
 mod recipient;
+mod refusals;
 mod register;
 mod removal;
+mod roster;
 mod wait;
 
-use std::sync::Arc;
-
+pub(crate) use admission::{delete_invites, invite_hash};
 pub(crate) use bodies::collect_body;
-use bytes::Bytes;
-use caller::{Caller, Errands, Standing};
-use count::Report;
-use futures_util::future::BoxFuture;
-use kwaay_core::PrekeyBatch;
-use kwaay_proto::{self as proto, Call, Code, MAX_PAGE_BYTES, MAX_PAGE_ITEMS, Token};
-pub(crate) use letters::remove_letters;
+pub(crate) use caller::Reply;
+pub(crate) use context::Context;
+pub(crate) use letters::{lock_device, remove_letters};
 pub(crate) use prekeys::remove_prekeys;
-use prost::Message;
-pub(crate) use register::{Verdict, Vetting, invite_hash};
-pub(crate) use removal::{delete_account, delete_device};
-use subtle::ConstantTimeEq;
-use wait::LongPoll;
-
-use crate::Error;
-use crate::db::{Sql, params};
-use crate::error::{Fault, Outcome};
-use crate::service::{State, positive};
-
-/// Room for a message's small fields.
-const FRAMING: usize = 16 << 10;
-
-/// Room for the longest list of ids.
-const IDS: usize = 128 * MAX_PAGE_ITEMS;
-
-/// Room for the most parcels and letters, less their envelopes and bodies.
-const PARCELS: usize = 256 * MAX_PAGE_ITEMS;
-
-/// A call whose token has been looked up, and whose body need not have been read yet.
-pub(crate) struct Context {
-    state: Arc<State>,
-    name: &'static str,
-    token_hash: [u8; 32],
-    /// `None` only for a first registration, and for `recognise`.
-    caller: Option<Caller>,
-}
-
-/// A call that has done all its writing.
-pub(crate) enum Served {
-    Answered(Reply),
-    Waiting(LongPoll),
-}
-
-/// A successful call's part of its answer.
-pub(crate) struct Reply {
-    pub standing: Standing,
-    pub result: Bytes,
-}
-
-impl Context {
-    pub async fn authenticate(state: &Arc<State>, name: &str, token: &Token) -> Outcome<Self> {
-        let name = proto::call_named(name).ok_or_else(no_such_call)?;
-        let token_hash = proto::token_hash(token);
-        let caller = match name {
-            proto::Recognise::NAME => None,
-            _ => Caller::find(state, &token_hash, name == proto::Register::NAME).await?,
-        };
-        Ok(Self { state: state.clone(), name, token_hash, caller })
-    }
-
-    /// The calling device, unless it is new.
-    pub fn device(&self) -> Option<i64> {
-        self.caller.as_ref().map(|caller| caller.id)
-    }
-
-    /// Refuses a request of this many bytes if no valid one is as large.
-    pub fn check_size(&self, bytes: u64) -> Outcome<()> {
-        let acknowledged = if self.caller.is_some() { IDS } else { 0 };
-        check_size(self.name, bytes, acknowledged)
-    }
-
-    /// Runs the call on an encoded `Request`. A long poll has yet to wait.
-    pub async fn dispatch(self, request: Bytes, vetting: Vetting) -> Outcome<Served> {
-        self.check_size(request.len() as u64)?;
-        let proto::Request { spent, call, tags, acknowledged, pieces } = decode(request)?;
-        check_items(acknowledged.len())?;
-        let report = Report::new(spent, &tags)?;
-        let Some(caller) = self.caller.clone() else {
-            return self.serve_stranger(call, report, vetting).await.map(Served::Answered);
-        };
-        let caller = caller.with_errands(Errands { report: report.clone(), acknowledged });
-        let result = async {
-            let call = if pieces.is_empty() { call } else { caller.assemble(pieces, call).await? };
-            check_size(self.name, call.len() as u64, 0)?;
-            let me = caller.clone();
-            match self.name {
-                proto::Wait::NAME => Box::pin(me.wait(decode(call)?)).await.map(Served::Waiting),
-                proto::Register::NAME => {
-                    me.settle().await?;
-                    self.serve_stranger(call, report, vetting).await.map(Served::Answered)
-                }
-                name => {
-                    let result = me.start(name, call)?.await?;
-                    caller.settle().await?;
-                    Ok(Served::Answered(Reply { standing: caller.standing(), result }))
-                }
-            }
-        };
-        let result = result.await;
-        if let Err(Fault::Refused(_)) = result {
-            caller.settle().await?;
-        }
-        result
-    }
-
-    /// The two calls that need no known token.
-    async fn serve_stranger(self, call: Bytes, report: Report, vetting: Vetting) -> Outcome<Reply> {
-        if self.name == proto::Register::NAME {
-            let standing = Box::pin(self.register(decode(call)?, report, vetting)).await?;
-            return Ok(Reply { standing, result: Bytes::new() });
-        }
-        let result = recognise(&self.state, decode(call)?).await?.encode_to_vec().into();
-        Ok(Reply { standing: Standing::default(), result })
-    }
-}
-
-impl Served {
-    /// Waits, if it is a long poll. Dropping this loses nothing.
-    pub async fn finish(self) -> Outcome<Reply> {
-        match self {
-            Self::Answered(reply) => Ok(reply),
-            Self::Waiting(poll) => poll.finish().await,
-        }
-    }
-}
-
-type Running = Outcome<BoxFuture<'static, Outcome<Bytes>>>;
-
-impl Caller {
-    fn start(self, name: &str, call: Bytes) -> Running {
-        match name {
-            proto::Lookup::NAME => self.run(call, Self::lookup),
-            proto::Introduce::NAME => self.run(call, Self::introduce),
-            proto::Joining::NAME => self.run(call, Self::joining),
-            proto::Link::NAME => self.run(call, Self::link),
-            proto::Upload::NAME => self.run(call, Self::upload),
-            proto::SenderPrekeys::NAME => self.run(call, Self::sender_prekeys),
-            proto::Claim::NAME => self.run(call, Self::claim),
-            proto::Post::NAME => self.run(call, Self::post),
-            proto::Holds::NAME => self.run(call, Self::holds),
-            proto::Fetch::NAME => self.run(call, Self::fetch),
-            proto::Acknowledge::NAME => self.run(call, Self::acknowledge),
-            proto::Seal::NAME => self.run(call, Self::seal),
-            proto::Status::NAME => self.run(call, Self::status),
-            proto::Retire::NAME => self.run(call, Self::retire),
-            proto::DeleteAccount::NAME => self.run(call, Self::delete_account),
-            proto::Piece::NAME => self.run(call, Self::piece),
-            proto::PutChunk::NAME => self.run(call, Self::put_chunk),
-            proto::Chunks::NAME => self.run(call, Self::chunks),
-            proto::GetChunk::NAME => self.run(call, Self::get_chunk),
-            proto::DropFile::NAME => self.run(call, Self::drop_file),
-            _ => Err(no_such_call()),
-        }
-    }
-
-    /// Starts a handler. It is boxed so that a small call is not as large as the largest.
-    fn run<C: Call, F>(self, call: Bytes, handler: fn(Self, C) -> F) -> Running
-    where
-        F: Future<Output = Outcome<C::Result>> + Send + 'static,
-    {
-        let running = handler(self, decode(call)?);
-        Ok(Box::pin(async { Ok(running.await?.encode_to_vec().into()) }))
-    }
-}
-
-/// A wrong proof gets the same answer as an unknown device, so that only its owner learns anything.
-async fn recognise(state: &State, call: proto::Recognise) -> Outcome<proto::Recognised> {
-    if call.device.len() != 8 || call.nonce.len() != 32 {
-        return Err(Fault::invalid("a device is recognised by 8 bytes and a nonce of 32"));
-    }
-    let mut start = [0; 32];
-    start[..8].copy_from_slice(&call.device);
-    let select = "SELECT token_hash FROM devices
-        WHERE id = $1 AND (joining_until = 0 OR joining_until > $2)";
-    let found = state.db.read().maybe(select, params![positive(&start), state.now()]).await?;
-    let (hash,): (Vec<u8>,) = found.ok_or_else(Fault::unknown_token)?;
-    let hash = hash.try_into().map_err(|_| Fault::damaged("a token's hash is not 32 bytes"))?;
-    if !bool::from(proto::recognition("asks", &hash, &call.nonce).ct_eq(&call.proof)) {
-        return Err(Fault::unknown_token());
-    }
-    Ok(proto::Recognised { proof: proto::recognition("holds", &hash, &call.nonce).to_vec().into() })
-}
-
-/// Locks a device's mailbox and prekeys, if it still exists.
-pub(crate) async fn lock_device(sql: &Sql, device: i64) -> Result<(), Error> {
-    sql.lock::<()>("SELECT 1 FROM devices WHERE id = $1", params![device]).await.map(drop)
-}
-
-/// Refuses more bytes than the largest valid call of this name, and `besides`.
-fn check_size(name: &str, bytes: u64, besides: usize) -> Outcome<()> {
-    let max = FRAMING
-        + besides
-        + match name {
-            proto::Register::NAME => 2 * PrekeyBatch::MAX_ENCODED + (512 << 10),
-            proto::Upload::NAME => PrekeyBatch::MAX_ENCODED,
-            proto::Post::NAME | proto::Wait::NAME => MAX_PAGE_BYTES + PARCELS,
-            proto::Piece::NAME => MAX_PAGE_BYTES,
-            proto::PutChunk::NAME => proto::CHUNK,
-            proto::Holds::NAME => PARCELS,
-            proto::Acknowledge::NAME | proto::Retire::NAME => IDS,
-            _ => 0,
-        };
-    if bytes > max as u64 {
-        let why = format!("a request to {name} has at most {max} bytes");
-        return Err(Fault::new(Code::TooLarge, why));
-    }
-    Ok(())
-}
-
-fn decode<M: proto::Bounded>(bytes: Bytes) -> Outcome<M> {
-    M::decode_bounded(bytes).map_err(|error| match error {
-        proto::BoundsError::TooManyParts => too_many_items(),
-        error => Fault::invalid(format!("the request is malformed: {error}")),
-    })
-}
-
-/// Takes a refusal out of an outcome, for a call that goes on after it.
-fn refusable<T>(outcome: Outcome<T>) -> Result<Result<T, proto::Refusal>, Error> {
-    match outcome {
-        Ok(value) => Ok(Ok(value)),
-        Err(Fault::Refused(refusal)) => Ok(Err(refusal)),
-        Err(Fault::Failed(error)) => Err(error),
-    }
-}
-
-fn check_items(items: usize) -> Outcome<()> {
-    if items > MAX_PAGE_ITEMS { Err(too_many_items()) } else { Ok(()) }
-}
-
-fn too_many_items() -> Fault {
-    Fault::new(Code::TooLarge, format!("a request has at most {MAX_PAGE_ITEMS} envelopes or ids"))
-}
-
-pub(crate) fn no_such_call() -> Fault {
-    Fault::invalid("the server has no such call; check its URL, and that it is up to date")
-}
-
-fn not_linked() -> Fault {
-    Fault::new(Code::NotLinked, "no device of the account has linked this one yet")
-}
+pub(crate) use refusals::no_such_call;
+pub(crate) use register::{Verdict, Vetting};
+pub(crate) use removal::{Aftermath, delete_account, delete_device};

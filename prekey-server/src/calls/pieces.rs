@@ -4,7 +4,7 @@ use bytes::Bytes;
 use kwaay_proto::{self as proto, Code, Held};
 use sha2::{Digest, Sha256};
 
-use super::Caller;
+use super::caller::Caller;
 use crate::db::{Sql, params};
 use crate::error::{Fault, Outcome};
 
@@ -59,6 +59,7 @@ impl Caller {
                 format!("pieces take at most {QUOTA} bytes, each counting as at least {LEAST}");
             return Err(Fault::new(Code::TooLarge, why));
         }
+        self.state.take_room(piece.bytes.len())?;
         for pile in others {
             room -= pile.cost;
             if room < 0 {

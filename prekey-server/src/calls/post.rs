@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use kwaay_core::{Handshake, PrekeyId, Suite, Time};
+use kwaay_core::{Handshake, Time};
 use kwaay_proto::envelope::Content;
 use kwaay_proto::{
     self as proto, Code, ENVELOPE_VERSION, Envelope, Letter, MAX_ENVELOPE, MAX_PAGE_BYTES,
@@ -11,17 +11,13 @@ use kwaay_proto::{
 };
 use prost::Message;
 
-use super::letters::still_waiting;
+use super::caller::Caller;
+use super::letters::{ID_LEN, still_waiting};
 use super::mailbox::page;
-use super::posting::{Parcel, Posting};
+use super::posting::{Checked, Parcel, Posting, refused};
 use super::recipient::{Named, Recipient};
-use super::{Caller, check_items, refusable};
+use super::refusals::{check_items, refusable};
 use crate::error::{Fault, Outcome};
-
-pub(super) const ID_LEN: usize = 16;
-
-/// What the public checks found in an envelope: its handshake's prekey and suite, if it has one.
-pub(super) type Checked = Outcome<Option<(PrekeyId, Suite)>>;
 
 impl Caller {
     pub(super) async fn post(self, call: proto::Post) -> Outcome<Posted> {
@@ -172,11 +168,6 @@ impl Caller {
         }
         Ok(Some((*handshake.prekey_id(), identity.suite())))
     }
-}
-
-/// The verdict on a parcel of which nothing was taken.
-pub(super) fn refused(why: proto::Refusal) -> Verdict {
-    Verdict { refusal: Some(why), ..Verdict::default() }
 }
 
 fn check_lists(parcels: &[proto::Parcel]) -> Outcome<()> {

@@ -6,20 +6,23 @@ use std::mem::take;
 use std::time::Duration;
 
 use bytes::Bytes;
-use kwaay_core::{Address, PrekeyId};
-use kwaay_proto::{Code, Letter, Verdict};
+use kwaay_core::{Address, PrekeyId, Suite};
+use kwaay_proto::{Code, Letter, Refusal, Verdict};
 
 use super::bodies::{count_letters, store_body};
-use super::letters::{OVERHEAD, Shares, TOTAL, still_waiting};
-use super::post::{Checked, refused};
+use super::caller::Caller;
+use super::letters::{OVERHEAD, Shares, TOTAL, remove_letters, still_waiting};
 use super::recipient::{Named, Recipient, missing};
-use super::{Caller, refusable, remove_letters};
+use super::refusals::refusable;
 use crate::Error;
 use crate::db::{Sql, Value, params};
 use crate::error::{Fault, Outcome};
 
 /// How long an ephemeral letter waits, in seconds.
 const EPHEMERAL: i64 = 10;
+
+/// What the public checks found in an envelope: its handshake's prekey and suite, if it has one.
+pub(super) type Checked = Outcome<Option<(PrekeyId, Suite)>>;
 
 /// Letters for one device, after the checks that need no lock.
 pub(super) struct Parcel {
@@ -158,6 +161,10 @@ impl<'a> Posting<'a> {
         let body = letter.body.checked_sub(1).map(|index| index as usize);
         let size = letter.envelope.len() + body.map_or(0, |index| self.bodies[index].0.len());
         let displaced = self.find_room(slot, size, letter.ephemeral).await?;
+        let stored = body.filter(|&index| self.bodies[index].1.is_some());
+        self.from
+            .state
+            .take_room(if stored.is_some() { letter.envelope.len() } else { size } + OVERHEAD)?;
         if let Some((prekey, _)) = &handshake
             && self.from.use_prekey(self.sql, &slot.to, prekey).await?
         {
@@ -272,4 +279,9 @@ impl<'a> Posting<'a> {
         self.sql.insert("letters", take(&mut self.rows)).await?;
         take(&mut self.shares).write(self.sql).await
     }
+}
+
+/// The verdict on a parcel of which nothing was taken.
+pub(super) fn refused(why: Refusal) -> Verdict {
+    Verdict { refusal: Some(why), ..Verdict::default() }
 }

@@ -10,13 +10,14 @@ use kwaay_core::{
 use kwaay_proto::{self as proto, Code, LetterId};
 use prost::Message;
 
+use super::caller::Caller;
 use super::mailbox::LIVE;
 use super::recipient::missing;
-use super::{Caller, check_items};
+use super::refusals::check_items;
 use crate::Error;
 use crate::db::{Sql, Value, params};
 use crate::error::{Fault, Outcome};
-use crate::service::State;
+use crate::state::State;
 
 /// The `holder` of a shared prekey.
 pub(super) const SHARED: i64 = -1;
@@ -171,20 +172,6 @@ impl Caller {
     }
 }
 
-/// Gives a locked device's `stock` a new value, and returns it. The step depends on the time and on
-/// `what` changed, so a server that went back to a backup does not count its way to a later value.
-pub(super) async fn restock(
-    state: &State,
-    sql: &Sql,
-    device: i64,
-    what: &[u8],
-) -> Result<i64, Error> {
-    const RANGE: i64 = 1 << 62;
-    let step = state.keyed_hash("stock", &[&state.micros().to_be_bytes(), what]) % RANGE;
-    let update = "UPDATE devices SET stock = (stock + $2) % $3 WHERE id = $1 RETURNING stock";
-    sql.one(update, params![device, step.max(1), RANGE]).await.map(|(stock,)| stock)
-}
-
 pub(super) fn verify_batch(state: &State, bytes: &[u8], owner: &Peer) -> Outcome<VerifiedBatch> {
     let batch = PrekeyBatch::from_bytes(bytes).map_err(Fault::invalid)?;
     let max = state.options.limits.batch_prekeys;
@@ -218,6 +205,7 @@ pub(super) async fn store_batch(
         _ if expires <= state.now() + MARGIN => (0, Vec::new()),
         _ => (0, store_prekeys(state, sql, (device, seq), batch).await?),
     };
+    state.take_room(batch.to_bytes().len())?;
     draw_upkeep(state, sql, device).await?;
     sql.insert("batches", vec![params![device, seq, &batch.id(), expires, readable, body]]).await?;
     Ok(true)

@@ -5,14 +5,17 @@ use futures_util::future::BoxFuture;
 use kwaay_core::{Address, Identity, Name, Peer, PrekeyKind, Roster, RosterError, VerifiedBatch};
 use kwaay_proto::{Code, Register};
 
-use super::accounts::{lock_roster, refuse_change};
+use super::admission::{check_bans, use_invite};
+use super::caller::{Standing, hour, restock};
 use super::count::{Count, Report};
-use super::lookup::store_parts;
-use super::prekeys::{restock, store_batch, verify_batch};
-use super::{Context, Standing, delete_device, lock_device, not_linked};
+use super::letters::lock_device;
+use super::prekeys::{store_batch, verify_batch};
+use super::refusals::not_linked;
+use super::removal::delete_device;
+use super::roster::{lock_roster, refuse_change, store_parts};
 use crate::db::{Sql, params};
 use crate::error::{Fault, Outcome};
-use crate::service::{DOMAIN, State, positive};
+use crate::state::{State, positive};
 
 const MAX_BATCHES: usize = 16;
 
@@ -46,49 +49,48 @@ struct Newcomer {
     invite: Option<String>,
 }
 
-impl Context {
-    pub(super) async fn register(
-        self,
-        call: Register,
-        report: Report,
-        vetting: Vetting,
-    ) -> Outcome<Standing> {
-        let Self { state, token_hash, caller, .. } = self;
-        let account: Name = call.account.parse().map_err(Fault::invalid)?;
-        let device = call.device.ok_or_else(|| Fault::invalid("the registration has no device"))?;
-        let identity = Identity::from_bytes(&device.identity).map_err(Fault::invalid)?;
-        let address = account.device(device.number);
-        let owner = Peer::new(address.to_string(), identity.clone()).map_err(Fault::invalid)?;
-        check_proof(&owner, &token_hash, &call.proof)?;
-        let (join, repeated) = (call.join, caller.is_some());
-        let invite = match vetting {
-            _ if join || repeated => None,
-            Vetting::Own => state.options.require_invite.then_some(call.invite),
-            Vetting::App(vet) => {
-                let verdict = vet(account.clone(), call.invite).await;
-                verdict.map(|()| None).map_err(|why| Fault::new(Code::InviteRequired, why))?
-            }
-        };
-        let newcomer = Newcomer {
-            batches: verify_batches(&state, &call.batches, &owner, join)?,
-            state: state.clone(),
-            id: positive(&token_hash),
-            token_hash,
-            address,
-            identity,
-            count: report.applied_to(Count::NEW),
-            join,
-            repeated,
-            invite,
-        };
-        let entered = state.db.write(|sql| async move {
-            newcomer.enter(&sql).await?;
-            let select = "SELECT spent, tag, protocol, stock FROM devices WHERE id = $1";
-            let (spent, tag, protocol, stock) = sql.one(select, params![newcomer.id]).await?;
-            Ok(Standing::new(spent, tag, protocol, stock))
-        });
-        entered.await
-    }
+/// `repeated` says that the token is known already.
+pub(super) async fn register(
+    state: Arc<State>,
+    (token_hash, repeated): ([u8; 32], bool),
+    call: Register,
+    report: Report,
+    vetting: Vetting,
+) -> Outcome<Standing> {
+    let account: Name = call.account.parse().map_err(Fault::invalid)?;
+    let device = call.device.ok_or_else(|| Fault::invalid("the registration has no device"))?;
+    let identity = Identity::from_bytes(&device.identity).map_err(Fault::invalid)?;
+    let address = account.device(device.number);
+    let owner = Peer::new(address.to_string(), identity.clone()).map_err(Fault::invalid)?;
+    check_proof(&owner, &token_hash, &call.proof)?;
+    let join = call.join;
+    let invite = match vetting {
+        _ if join || repeated => None,
+        Vetting::Own => state.options.require_invite.then_some(call.invite),
+        Vetting::App(vet) => {
+            let verdict = vet(account.clone(), call.invite).await;
+            verdict.map(|()| None).map_err(|why| Fault::new(Code::InviteRequired, why))?
+        }
+    };
+    let newcomer = Newcomer {
+        batches: verify_batches(&state, &call.batches, &owner, join)?,
+        state: state.clone(),
+        id: positive(&token_hash),
+        token_hash,
+        address,
+        identity,
+        count: report.applied_to(Count::NEW),
+        join,
+        repeated,
+        invite,
+    };
+    let entered = state.db.write(|sql| async move {
+        newcomer.enter(&sql).await?;
+        let select = "SELECT spent, tag, protocol, stock FROM devices WHERE id = $1";
+        let (spent, tag, protocol, stock) = sql.one(select, params![newcomer.id]).await?;
+        Ok(Standing::new(spent, tag, protocol, stock))
+    });
+    entered.await
 }
 
 /// An identity and its batches are public, so they alone would let anyone register them.
@@ -134,6 +136,7 @@ impl Newcomer {
             sql.maybe::<()>(insert, params![account, now, roster.export()]).await?.is_some()
         };
         let roster = lock_roster(sql, account).await?;
+        check_bans(sql, account, &self.identity).await?;
         if founded {
             store_parts(sql, &roster).await?;
         }
@@ -153,7 +156,7 @@ impl Newcomer {
             }
         }
         if let Some(invite) = &self.invite {
-            use_invite(sql, invite, now).await?;
+            use_invite(&self.state, sql, invite, account).await?;
         }
         let until = if self.join { self.queue_up(sql, &roster, now).await? } else { 0 };
         let (number, identity) = (self.address.device, &self.identity);
@@ -169,7 +172,8 @@ impl Newcomer {
             until,
             self.count.tag,
             0i64,
-            self.count.protocol
+            self.count.protocol,
+            hour(now)
         ];
         sql.insert("devices", vec![device]).await?;
         sql.run("DELETE FROM removals WHERE device = $1", params![self.id]).await?;
@@ -249,21 +253,4 @@ impl Newcomer {
         // No two wait until the same second, so there is always one oldest.
         Ok(others.first().map_or(0, |&(_, latest, _)| latest + 1).max(now + JOINING))
     }
-}
-
-async fn use_invite(sql: &Sql, code: &str, now: i64) -> Outcome<()> {
-    let update = "UPDATE invites SET uses = uses - 1 WHERE hash = $1 AND uses > 0 AND expires > $2
-        RETURNING uses";
-    let why = match code.trim() {
-        "" => "this server needs an invite code to register; ask its operator for one",
-        _ => "the invite code is wrong, used up or expired; ask the server's operator for another",
-    };
-    let used = sql.maybe(update, params![&invite_hash(code), now]).await?;
-    used.ok_or_else(|| Fault::new(Code::InviteRequired, why))
-}
-
-/// What is stored of an invite code. Case, spaces and dashes do not count.
-pub(crate) fn invite_hash(code: &str) -> [u8; 32] {
-    let code = code.replace(|c: char| c == '-' || c.is_whitespace(), "").to_ascii_lowercase();
-    DOMAIN.digest("invite", &[code.as_bytes()])
 }

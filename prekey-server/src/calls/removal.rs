@@ -6,12 +6,11 @@ use futures_util::{StreamExt, stream};
 use kwaay_core::{Address, DAY, Name};
 use kwaay_proto::{Code, Refusal, Removal};
 
-use super::letters::NOTICE;
-use super::post::ID_LEN;
+use super::letters::{ID_LEN, NOTICE};
 use crate::Error;
 use crate::db::{DEVICE_TABLES, Sql, params};
 use crate::error::Fault;
-use crate::service::State;
+use crate::state::State;
 
 /// How long a removed token is told what became of it.
 const REMEMBERED: i64 = 366 * DAY;

@@ -7,12 +7,12 @@ use kwaay_proto::{self as proto, Room, Verdict, Waited};
 use prost::Message;
 use tokio::time::{Instant, sleep_until};
 
+use super::caller::{Caller, Reply, Standing};
 use super::mailbox::{LIVE, page};
 use super::removal::gone;
-use super::{Caller, Reply, Standing};
 use crate::db::params;
 use crate::error::{Fault, Outcome};
-use crate::service::State;
+use crate::state::State;
 
 /// All that is kept of a `wait` while it waits.
 pub(crate) struct LongPoll {

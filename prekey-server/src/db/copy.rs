@@ -67,8 +67,10 @@ async fn write(sql: Sql, mut arriving: mpsc::Receiver<Parcel>, name: String) -> 
     if sql.maybe::<()>("SELECT 1 FROM accounts LIMIT 1", params![]).await?.is_some() {
         return Err(Error::NotEmpty(name));
     }
-    sql.run("DELETE FROM secrets", params![]).await?;
-    sql.run("DELETE FROM invites", params![]).await?;
+    // A server without accounts can still have its secret, invites and bans.
+    for table in SHARED_TABLES {
+        sql.run(format!("DELETE FROM {table}"), params![]).await?;
+    }
     let mut accounts = 0;
     let cut_short = || Error::Database("the copy was cut short".into());
     while let Some((table, rows)) = arriving.recv().await.ok_or_else(cut_short)? {

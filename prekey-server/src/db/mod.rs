@@ -109,7 +109,6 @@ impl Db {
 
     /// Whether the disk can spare `bytes` more, which then count as used. A job asks before it
     /// stores what a client sent, so that room is left for deleting. PostgreSQL cannot tell.
-    #[expect(dead_code)]
     pub fn take_room(&self, bytes: usize) -> bool {
         match &self.engine {
             Engine::Sqlite(db) => db.room.take(bytes),
@@ -117,11 +116,11 @@ impl Db {
         }
     }
 
-    /// Whether [`Self::take_room`] would succeed.
-    pub fn has_room(&self, bytes: usize) -> bool {
+    /// How much [`Self::take_room`] has left to give, if the database can tell.
+    pub fn room(&self) -> Option<i64> {
         match &self.engine {
-            Engine::Sqlite(db) => db.room.has(bytes),
-            Engine::Postgres(_) => true,
+            Engine::Sqlite(db) => Some(db.room.left()),
+            Engine::Postgres(_) => None,
         }
     }
 

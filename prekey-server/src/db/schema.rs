@@ -16,9 +16,12 @@ const MIGRATIONS: [(&str, &str); 2] = [
 pub(super) const VERSION: i64 = MIGRATIONS.len() as i64;
 
 /// The tables whose rows belong to no device.
-pub(super) const SHARED_TABLES: [&str; 10] = [
+pub(super) const SHARED_TABLES: [&str; 13] = [
     "secrets",
     "invites",
+    "invitees",
+    "bans",
+    "banned_identities",
     "accounts",
     "roster_parts",
     "devices",

@@ -27,6 +27,9 @@ const SMALL_BODY: usize = 16 << 10;
 /// The least buffer, which fits the largest request and answer.
 const LEAST_BUFFER: usize = 8 << 20;
 
+/// How long a token that was looked up counts as valid.
+const FRESH: Duration = Duration::from_millis(500);
+
 type Admit = Arc<dyn Fn(Applicant) -> Verdict + Send + Sync>;
 
 /// The service's calls over HTTP, as `POST /v1/<call>`.
@@ -113,7 +116,7 @@ impl Api {
                 Err(no_such_call())
             }
         };
-        framing.frame(&self.service.0.answer(name.unwrap_or_default(), started, outcome))
+        framing.frame(&self.service.answer(name.unwrap_or_default(), started, outcome))
     }
 
     async fn call(&self, name: &str, request: Request, framing: &mut Framing) -> Outcome<Reply> {
@@ -130,8 +133,11 @@ impl Api {
 
         let client = context.device().map(Client::Device).or(network.map(Client::Network));
         let mut hold = self.buffer.hold(client);
+        let reading = Instant::now();
         let request = self.read(&context, body, &mut hold).await?;
         framing.close = false;
+        let context =
+            if reading.elapsed() < FRESH { context } else { Box::pin(context.again()).await? };
         let vetting = self.vetting(parts);
         // In a task of its own, so that a client that hangs up between a commit and its answer
         // does not keep the recipient from being woken.

@@ -65,5 +65,5 @@ fn read(files: &[PathBuf]) -> Result<Vec<Vec<u8>>, Error> {
 
 fn digest(contents: &[Vec<u8>]) -> [u8; 32] {
     let parts: Vec<_> = contents.iter().map(Vec::as_slice).collect();
-    crate::service::DOMAIN.digest("certificate", &parts)
+    crate::state::DOMAIN.digest("certificate", &parts)
 }

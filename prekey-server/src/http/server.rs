@@ -153,11 +153,7 @@ async fn until_outdated(service: &Service) {
 
 async fn sweep(service: Service) {
     loop {
-        let swept = async {
-            service.0.db.take_sweep().await?;
-            service.sweep().await
-        };
-        if let Err(error) = swept.await {
+        if let Err(error) = service.sweep().await {
             tracing::error!(%error, "the sweep failed");
         }
         sleep(SWEEP_EVERY).await;

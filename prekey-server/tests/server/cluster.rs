@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::future::join_all;
@@ -11,7 +11,8 @@ use kwaay_proto::*;
 use tokio::time::sleep;
 
 use crate::support::{
-    Backend, Cluster, Database, Device, Http, Link, Process, command, letter, prekey_id, until,
+    Backend, Cluster, Database, Device, Http, Link, Process, command, letter, prekey_id, psql,
+    until,
 };
 
 const FLAGS: [&str; 6] =
@@ -205,6 +206,39 @@ async fn two_servers_keep_their_promises_through_kills_and_restarts() {
     let password = cluster.url.split([':', '@']).nth(2).unwrap();
     assert!(!said.contains(password));
     assert!(steady.terminate().await);
+}
+
+#[tokio::test]
+async fn two_servers_follow_a_promotion_and_a_synchronous_standby_loses_nothing() {
+    let primary = Cluster::with(&[]).await;
+    let standby = Cluster::with(&["--standby-of", &primary.url]).await;
+    psql(&primary.url, "ALTER SYSTEM SET synchronous_standby_names = '*'").await;
+    primary.control(&["reload"]).await;
+    let state = "SELECT sync_state FROM pg_stat_replication";
+    until(async || psql(&primary.url, state).await == ["sync"]).await;
+    let (url, flags) =
+        (primary.url_with(&standby), [&FLAGS[..], &["--metrics-listen", "127.0.0.1:0"]].concat());
+    let (mut one, other) = tokio::join!(Process::start(&url, &flags), Process::start(&url, &FLAGS));
+    let (bob, senders) = (one.account("bob").await, senders(&other).await);
+
+    let traffic = Traffic::new(&[&one, &other]);
+    let accepted = || traffic.accepted.borrow().len();
+    let failover = async {
+        until(async || accepted() > 100).await;
+        let killed = Instant::now();
+        primary.control(&["stop", "-m", "immediate"]).await;
+        standby.control(&["promote"]).await;
+        let (promoted, before) = (killed.elapsed(), accepted());
+        until(async || accepted() > before).await;
+        let pause = killed.elapsed();
+        until(async || accepted() > before + 100).await;
+        println!("a pause of {pause:?}, {promoted:?} of it to promote; {} envelopes", accepted());
+    };
+    traffic.run(&bob, &senders, failover).await;
+    a_post_wakes_a_poll_elsewhere(&senders[0], &bob, &one.metrics().await).await;
+    for server in [one, other] {
+        assert_eq!(server.http.get("/readyz").await.0, 200);
+    }
 }
 
 #[tokio::test]

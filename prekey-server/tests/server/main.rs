@@ -20,9 +20,11 @@ macro_rules! on_both {
 mod abuse;
 mod access;
 mod accounts;
+mod bans;
 mod bucket;
 mod cluster;
 mod connecting;
+mod disk;
 mod files;
 mod hosting;
 mod mailbox;
@@ -35,4 +37,6 @@ mod prekeys;
 mod proxies;
 mod rosters;
 mod standing;
+mod steady;
 mod support;
+mod sweeping;

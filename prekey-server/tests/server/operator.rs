@@ -49,10 +49,43 @@ async fn invite_list_and_delete_work_beside_a_running_server(backend: Backend) {
     let list = run(&["list"]).await.unwrap();
     let without_dates = |line: &str| {
         let columns: Vec<_> = line.split('\t').collect();
-        [&columns[..1], &columns[2..]].concat().join(" ")
+        [&columns[..1], &columns[2..5], &columns[6..]].concat().join(" ")
     };
-    let expected = ["account devices one_time_prekeys mailbox_bytes", "alice 1 0 0", "bob 2 3 300"];
+    let expected = [
+        "account devices one_time_prekeys mailbox_bytes sent_bytes",
+        "alice 1 0 0 300",
+        "bob 2 3 300 0",
+    ];
     assert_eq!(list.lines().map(without_dates).collect::<Vec<_>>(), expected);
+
+    let objects = |lines: String| -> Vec<serde_json::Value> {
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    };
+    let listed = objects(run(&["list", "--json"]).await.unwrap());
+    assert_eq!((&listed[0]["account"], &listed[0]["sent_bytes"]), (&"alice".into(), &300.into()));
+    assert!(listed[1]["last_seen"].as_str().unwrap().ends_with(":00:00Z"));
+
+    let [by_code, by_id] = [run(&["invite"]).await.unwrap(), run(&["invite"]).await.unwrap()];
+    assert_eq!(run(&["invite", "list"]).await.unwrap().lines().count(), 4);
+    let revoke =
+        async |what: &str| self::run(&database.location, &["invite", "revoke", what]).await;
+    revoke(&by_code.to_uppercase()).await.unwrap();
+    says(revoke(&by_code).await, "no invite");
+    says(revoke("").await, "no invite");
+    let invites = objects(run(&["invite", "list", "--json"]).await.unwrap());
+    assert_eq!((invites.len(), &invites[0]["uses"]), (2, &4.into()));
+    revoke(invites[1]["id"].as_str().unwrap()).await.unwrap();
+    let carol = server.stranger("carol/1");
+    for invite in [by_code, by_id] {
+        let refused = carol.call(Register { invite, ..carol.registration() }).await;
+        assert_eq!(code(refused), Code::InviteRequired);
+    }
+
+    let banned = run(&["ban", "Alice", "--purge"]).await.unwrap();
+    assert_eq!((&*banned, bob.waiting().await.len()), ("banned alice\nremoved 1 envelope\n", 0));
+    assert_eq!(objects(run(&["list", "--banned", "--json"]).await.unwrap())[0]["account"], "alice");
+    assert_eq!(run(&["unban", "alice"]).await.unwrap(), "unbanned alice\n");
+    says(run(&["unban", "alice"]).await, "is not banned");
 
     assert_eq!(run(&["delete", "Bob"]).await.unwrap(), "deleted bob\n");
     assert_eq!(code(bob.call(Fetch { ..Default::default() }).await), Code::UnknownToken);
@@ -75,11 +108,20 @@ async fn a_conversation_survives_a_copy_to_the_other_database(backend: Backend) 
     alice.fill_other_tables().await;
     let (stock, page) =
         (bob.status().await, bob.call(Fetch { ..Default::default() }).await.unwrap());
-    run(&source.location, &["invite"]).await.unwrap();
     assert!(old.terminate().await);
+    let mut options = Options::default();
+    options.require_invite = true;
+    let service = Service::open(&source.location, options).await.unwrap();
+    for name in ["dora/1", "eve/1"] {
+        let invite = service.invite(2, std::time::Duration::from_secs(999)).await.unwrap();
+        let device = old.stranger(name).via(Link::Direct(service.clone()));
+        device.call(Register { invite, ..device.registration() }).await.unwrap();
+    }
+    service.ban(&"eve".parse().unwrap()).await.unwrap();
+    service.close().await;
 
     let copy = async || run(&source.location, &["copy", "--to", &target.location]).await;
-    assert!(copy().await.unwrap().starts_with("copied 3 accounts to "));
+    assert!(copy().await.unwrap().starts_with("copied 4 accounts to "));
     says(copy().await, "already holds data");
     let rows = target.rows().await;
     assert_eq!(rows, source.rows().await);

@@ -98,9 +98,7 @@ async fn our_nginx_configuration_serves_through_the_loss_of_a_server() {
 #[tokio::test]
 async fn a_transfer_that_keeps_moving_outlasts_the_idle_timeout() {
     let database = Database::new(Backend::Sqlite).await;
-    let server =
-        Process::start(&database.location, &["--idle-timeout", "2s", "--min-body-rate", "128"])
-            .await;
+    let server = Process::start(&database.location, &["--idle-timeout", "2s"]).await;
     let bob = server.account("bob").await;
     let begin = async |name: &str, length: usize| {
         let socket = TcpSocket::new_v4().unwrap();

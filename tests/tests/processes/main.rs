@@ -12,6 +12,7 @@ mod crashes;
 mod demo;
 mod devices;
 mod disks;
+mod failover;
 mod files;
 mod groups;
 mod kemtls;

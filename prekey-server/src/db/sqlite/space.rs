@@ -33,8 +33,8 @@ pub(in crate::db) struct Room {
 }
 
 impl Room {
-    pub fn has(&self, bytes: usize) -> bool {
-        self.bytes.load(Ordering::Relaxed).saturating_sub_unsigned(bytes as u64) >= 0
+    pub fn left(&self) -> i64 {
+        self.bytes.load(Ordering::Relaxed).max(0)
     }
 
     pub fn take(&self, bytes: usize) -> bool {
@@ -90,7 +90,7 @@ impl Space {
         // What is only in the log so far will need a place in the file too.
         let pending = (self.size - file.len() as i64).max(0);
         let available = (disk.available_space() as i64 - pending) + self.spared.unwrap_or(0);
-        self.spare(if available > reserve + reserve / 2 { reserve / 2 } else { 0 });
+        self.spare(if available > reserve - reserve / 4 { reserve / 2 } else { 0 });
         // New bytes go to the log and then to the file, where they can take the free pages.
         let room = ((available + self.free_pages - reserve) / 2).min(available - reserve);
         self.room.bytes.store(room, Ordering::Relaxed);

@@ -47,6 +47,8 @@ impl World {
             Arc::new(move || UNIX_EPOCH + Duration::from_secs(ticks.load(Ordering::SeqCst)));
         let mut options = Options::default();
         (options.clock, options.seed, options.sync) = (clock.clone(), Some(1), false);
+        // No test of a call depends on how busy the machine is.
+        options.database_timeout = Duration::from_secs(120);
         adjust(&mut options);
         let database = Database::new(backend).await;
         let service = Service::open(&database.location, options).await.unwrap();

@@ -3,17 +3,11 @@
 //! Storing a chunk takes no lock, so that the chunks of a file go in side by side. A chunk can
 //! therefore arrive just after its file was erased, and so each file is erased again an hour later.
 
-mod bucket;
-#[cfg(feature = "s3")]
-mod s3;
-
-pub use bucket::Bucket;
 use bytes::Bytes;
-use tokio::sync::Semaphore;
 
-use crate::Error;
 use crate::db::{Sql, params};
-use crate::service::State;
+use crate::error::{Error, Outcome};
+use crate::state::State;
 
 /// The seconds between a file's two erasures, which is far more than a call can take.
 const GRACE: i64 = 60 * 60;
@@ -21,30 +15,18 @@ const GRACE: i64 = 60 * 60;
 /// The most chunks that one transaction deletes.
 const STEP: usize = 16;
 
-/// Bounds how much of the database chunks can occupy, so that other calls do not queue behind them.
-pub(crate) struct Lanes {
-    writes: Semaphore,
-    /// Fewer than SQLite has readers.
-    reads: Semaphore,
-}
-
-impl Default for Lanes {
-    fn default() -> Self {
-        Self { writes: Semaphore::new(4), reads: Semaphore::new(3) }
-    }
-}
-
 /// Stores a chunk, and keeps its file until `expires`.
 pub(crate) async fn put(
     state: &State,
     (file, index): (i64, u32),
     mut bytes: Bytes,
     expires: i64,
-) -> Result<(), Error> {
+) -> Outcome<()> {
     if let Some(bucket) = &state.options.bucket {
         bucket.0.put(file, index, std::mem::take(&mut bytes)).await?;
     }
     let (_lane, now) = (state.lanes.writes.acquire().await, state.now());
+    state.take_room(bytes.len())?;
     let stored = state.db.write(move |sql| async move {
         let insert = "INSERT INTO chunks VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
         sql.run(insert, params![file, index, &bytes]).await?;
@@ -52,7 +34,7 @@ pub(crate) async fn put(
             WHERE id = $1 AND dropped = 0 AND expires > $2 AND expires < $3";
         sql.run(extend, params![file, now, expires]).await
     });
-    stored.await
+    Ok(stored.await?)
 }
 
 /// A chunk, if it is stored.

@@ -22,7 +22,7 @@ use rustls::crypto::aws_lc_rs;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::time::timeout;
 
-use super::bucket::{Bucket, Objects};
+use super::objects::{Bucket, Objects};
 use crate::Error;
 
 /// The longest that one request to the bucket takes.

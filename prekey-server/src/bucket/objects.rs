@@ -7,11 +7,11 @@ use crate::Error;
 
 /// S3-compatible storage for the chunks of files. The feature `s3` provides its constructor.
 #[derive(Clone)]
-pub struct Bucket(pub(super) Arc<dyn Objects>);
+pub struct Bucket(pub(crate) Arc<dyn Objects>);
 
 /// What the server asks of a bucket.
 #[async_trait]
-pub(super) trait Objects: Send + Sync {
+pub(crate) trait Objects: Send + Sync {
     async fn put(&self, file: i64, index: u32, bytes: Bytes) -> Result<(), Error>;
 
     async fn get(&self, file: i64, index: u32) -> Result<Option<Bytes>, Error>;
