@@ -312,6 +312,12 @@ impl From<rusqlite::Error> for Error {
         use rusqlite::ErrorCode::{DatabaseBusy, DatabaseCorrupt, DiskFull, NotADatabase};
         Self::Store(match error.sqlite_error_code() {
             Some(DiskFull) => StoreError::DiskFull,
+            // The log's index could not grow.
+            _ if error.sqlite_extended_error_code()
+                == Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE) =>
+            {
+                StoreError::DiskFull
+            }
             Some(DatabaseBusy) => StoreError::Locked,
             Some(DatabaseCorrupt | NotADatabase) => StoreError::damaged(error),
             _ => StoreError::Database(error.to_string()),
