@@ -14,7 +14,7 @@ use rand::rngs::SysRng;
 use zeroize::Zeroizing;
 
 use crate::Suite;
-use crate::error::{KwaayError, Result};
+use crate::error::{Fault, Result};
 use crate::spendable::Spendable;
 
 /// One's own address and long-term secret keys.
@@ -167,7 +167,7 @@ impl ReceiverSecret {
     /// The signed prekey, to hand to senders. It is not part of an export.
     pub fn prekey(&self) -> Result<Vec<u8>> {
         let why = "a restored secret does not hold its prekey; keep that when you export";
-        self.prekey.clone().ok_or_else(|| KwaayError::InvalidState(why.into()))
+        self.prekey.clone().ok_or_else(|| Fault::Other.error(why))
     }
 }
 

@@ -2,10 +2,10 @@ use std::sync::Mutex;
 
 use zeroize::Zeroizing;
 
-use crate::SessionKey;
 use crate::error::Result;
 use crate::handshake::{now, rng};
 use crate::spendable::lock;
+use crate::{Bytes, SessionKey};
 
 /// A ratchet between two devices. The handshake's sender writes first.
 #[derive(uniffi::Object)]
@@ -31,12 +31,12 @@ impl Session {
     }
 
     /// Encrypts up to 1 MiB.
-    pub fn encrypt(&self, plaintext: Vec<u8>) -> Result<Vec<u8>> {
-        Ok(lock(&self.0).encrypt(&plaintext, now(), &mut rng())?)
+    pub fn encrypt(&self, plaintext: Bytes) -> Result<Bytes> {
+        Ok(Bytes(lock(&self.0).encrypt(&plaintext.0, now(), &mut rng())?))
     }
 
     /// Decrypts a message, once. They may come in any order.
-    pub fn decrypt(&self, message: Vec<u8>) -> Result<Vec<u8>> {
-        Ok(lock(&self.0).decrypt(&message)?)
+    pub fn decrypt(&self, message: Bytes) -> Result<Bytes> {
+        Ok(Bytes(lock(&self.0).decrypt(&message.0)?))
     }
 }

@@ -3,7 +3,7 @@ use std::fmt;
 use kwaay_client::{Builder, Client, StoreKey};
 use zeroize::Zeroizing;
 
-use crate::error::{KwaayError, Result};
+use crate::error::{Fault, Result};
 
 /// How to set up or open a device. With neither `key` nor `passphrase`, the store's key is kept in
 /// a file beside it.
@@ -28,24 +28,25 @@ pub struct Settings {
     /// The suite of a new device: hybrid unless set.
     #[uniffi(default = None)]
     pub suite: Option<Suite>,
-    /// How many one-time prekeys a new device keeps on the server: 32 unless set.
+    /// How many one-time prekeys a new device keeps on the server. Unless it is set, the pool starts
+    /// at 4 and follows its use.
     #[uniffi(default = None)]
     pub prekeys: Option<u32>,
+    /// A proxy's URL, `http://`, `https://` or `socks5h://`, in place of any that the environment
+    /// names. It is not remembered.
+    #[uniffi(default = None)]
+    pub proxy: Option<String>,
+    /// What the account's other devices are to call a new one, such as "Bob's laptop".
+    #[uniffi(default = None)]
+    pub label: Option<String>,
 }
 
 impl Settings {
     pub(crate) fn builder(self, folder: String) -> Result<Builder> {
-        let invalid = |why: &str| KwaayError::InvalidArgument(why.into());
-        let key = match (self.key.map(Zeroizing::new), self.passphrase) {
-            (None, None) => StoreKey::KeyFile,
-            (None, Some(passphrase)) => StoreKey::Passphrase(passphrase),
-            (Some(key), None) => StoreKey::Bytes(key[..].try_into().map_err(|_| {
-                invalid("a key has 32 random bytes; for a password, give a passphrase instead")
-            })?),
-            (Some(_), Some(_)) => return Err(invalid("give a key or a passphrase, not both")),
-        };
+        let key = store_key(self.key, self.passphrase)?;
         if folder.is_empty() {
-            return Err(invalid("the folder's path is empty; give each device a folder"));
+            let why = "the folder's path is empty; give each device a folder";
+            return Err(Fault::BadFolder.error(why));
         }
         let mut builder = Client::builder(folder, key)
             .invite(self.invite.unwrap_or_default())
@@ -59,7 +60,25 @@ impl Settings {
         if let Some(pool) = self.prekeys {
             builder = builder.prekeys(pool as usize);
         }
+        if let Some(url) = self.proxy {
+            builder = builder.proxy(url);
+        }
+        if let Some(label) = self.label {
+            builder = builder.label(label);
+        }
         Ok(builder)
+    }
+}
+
+pub(crate) fn store_key(key: Option<Vec<u8>>, passphrase: Option<String>) -> Result<StoreKey> {
+    match (key.map(Zeroizing::new), passphrase) {
+        (None, None) => Ok(StoreKey::KeyFile),
+        (None, Some(passphrase)) => Ok(StoreKey::Passphrase(passphrase)),
+        (Some(key), None) => key[..].try_into().map(StoreKey::Bytes).map_err(|_| {
+            let why = "a key has 32 random bytes; for a password, give a passphrase instead";
+            Fault::BadKey.error(why)
+        }),
+        (Some(_), Some(_)) => Err(Fault::BadKey.error("give a key or a passphrase, not both")),
     }
 }
 
@@ -85,6 +104,9 @@ pub enum Suite {
     Pq512,
     /// ML-KEM-512 and Falcon-512.
     Pq512Falcon,
+    /// **Experimental.** The hybrid suite with a first message of a third the size. Its deniability
+    /// and quantum authentication rest on less studied assumptions.
+    Compact,
 }
 
 impl From<Suite> for kwaay_core::Suite {
@@ -93,6 +115,7 @@ impl From<Suite> for kwaay_core::Suite {
             Suite::Hybrid => Self::Hybrid,
             Suite::Pq512 => Self::Pq512,
             Suite::Pq512Falcon => Self::Pq512Falcon,
+            Suite::Compact => Self::Compact,
         }
     }
 }

@@ -1,6 +1,6 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::error::{KwaayError, Result};
+use crate::error::{Fault, KwaayError, Result};
 
 /// A secret that Rust would take by value. Of any number of threads, one gets it.
 pub(crate) struct Spendable<T>(Mutex<Option<T>>);
@@ -20,7 +20,7 @@ impl<T> Spendable<T> {
 }
 
 fn spent() -> KwaayError {
-    KwaayError::Spent("this secret works once, and has been used or exported; make another".into())
+    Fault::Spent.error("this secret works once, and has been used or exported; make another")
 }
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,19 +1,13 @@
 import asyncio
 import base64
-import multiprocessing
 import random
-import subprocess
-import sys
 from datetime import datetime, timedelta, timezone
 
 import pytest
+from world import texts
 
 import kwaay
-from kwaay import Client, Delivery
-
-
-def texts(messages):
-    return [message.text for message in messages]
+from kwaay import Cause, Client, Delivery, Fault
 
 
 async def test_talks_to_the_command_line(world):
@@ -61,79 +55,6 @@ async def test_marking_out_of_turn_erases_nothing_else(world):
     assert texts(await reopened.unread()) == ["c"]
 
 
-async def test_follow_outlasts_the_server_and_marks_only_what_was_handled(world):
-    alice = await world.register("alice")
-    world.kwaay("bob", "init", "bob")
-    world.kwaay("bob", "send", "alice", "before")
-    messages = alice.follow()
-    assert (await anext(messages)).text == "before"
-
-    world.stop_server()
-    waiting = asyncio.ensure_future(anext(messages))
-    await asyncio.sleep(0.3)
-    world.start_server()
-    world.kwaay("bob", "send", "alice", "after")
-    assert (await waiting).text == "after"
-    await messages.aclose()
-    assert texts(await alice.unread()) == ["after"]
-
-
-async def test_a_changed_identity_is_held_until_accepted(world):
-    alice, bob = await world.register("alice"), await world.register("bob")
-    before = await alice.verify("bob")
-    await bob.delete_account()
-    world.kwaay("new", "init", "bob")
-    world.kwaay("new", "send", "alice", "held")
-    seen = []
-
-    async def on_event(event):
-        seen.append(event)
-        with pytest.raises(kwaay.WrongSafetyNumberError):
-            await alice.accept("bob", before.safety_number)
-        await alice.accept("bob", event.contact.safety_number)
-
-    assert (await anext(alice.follow(on_event))).text == "held"
-    assert [type(event) for event in seen] == [kwaay.IdentityChanged]
-    assert await alice.events() == []
-
-
-async def test_block_dismiss_and_forget(world):
-    alice, _ = await world.register("alice"), await world.register("bob")
-    sent = await alice.send("bob", "hello")
-    await alice.block("bob")
-    with pytest.raises(kwaay.BlockedError):
-        await alice.send("bob", "again")
-    [event] = await alice.events()
-    assert isinstance(event, kwaay.Undelivered)
-    assert event.message.state is Delivery.FAILED
-    assert await alice.dismiss(sent.id)
-    assert await alice.events() == []
-    await alice.unblock("bob")
-    assert [contact.blocked for contact in await alice.contacts()] == [False]
-    await alice.forget("bob")
-    assert await alice.contacts() == []
-
-
-async def test_link_reset_and_unlink(world):
-    alice = await world.register("alice")
-    laptop = await Client.join(world.folder / "laptop", "alice", server=world.url, prekeys=3)
-    with pytest.raises(kwaay.NotLinkedError):
-        await laptop.sync()
-    assert (await alice.link(laptop.link_code)).number == laptop.device
-    await laptop.reset()
-    assert (await laptop.pools()).one_time == 3
-
-    world.kwaay("bob", "init", "bob")
-    world.kwaay("bob", "send", "alice", "to both")
-    assert texts(await alice.receive()) == texts(await laptop.receive()) == ["to both"]
-    await alice.unlink(laptop.device)
-    assert [device.number for device in (await alice.status()).devices] == [1]
-    await laptop.mark_read(*await laptop.unread())
-    await laptop.dismiss_all()
-    with pytest.raises(kwaay.UnknownDeviceError):
-        await anext(laptop.follow())
-
-
 async def test_any_call_can_be_cancelled_and_made_again(world):
     alice, bob = await world.register("alice"), await world.register("bob")
     cancelled = 0
@@ -155,47 +76,82 @@ async def test_any_call_can_be_cancelled_and_made_again(world):
     assert cancelled > 0
 
 
-async def test_a_stalled_event_loop_holds_no_lock(world):
+async def test_many_sends_at_once_all_arrive(world):
+    alice, bob = await world.register("alice"), await world.register("bob")
+    await asyncio.gather(*[alice.send("bob", str(number)) for number in range(200)])
+    assert sorted(map(int, texts(await bob.receive()))) == list(range(200))
+
+
+async def test_a_post_to_many_has_a_state_for_each_member(world):
+    alice, bob, carol = [await world.register(name) for name in ["alice", "bob", "carol"]]
+    names = iter([" Bob", "carol", "nobody", "bob", "alice"])
+    sent = await alice.send_to_many(names, "team", "**Hello**", content_type="text/markdown")
+    assert sent.conversation == "team"
+    assert [(member.name, member.state, member.reason) for member in sent.members] == [
+        ("bob", Delivery.SENT, None),
+        ("carol", Delivery.SENT, None),
+        ("nobody", Delivery.FAILED, Cause.UNKNOWN_ACCOUNT),
+    ]
+    for member in [bob, carol]:
+        [message] = await member.receive()
+        assert (message.text, message.content_type) == ("**Hello**", "text/markdown")
+        assert (message.conversation, message.members) == ("team", ["bob", "carol", "nobody"])
+
+
+async def test_a_queued_message_is_cancelled_or_flushed(world):
+    alice, bob = await world.register("alice"), await world.register("bob")
+    await alice.send("bob", "first")
+    world.stop_server()
+    regretted, kept = await alice.send("bob", "regretted"), await alice.send("bob", "kept")
+    cancelled = await alice.cancel(regretted.id)
+    assert (cancelled.state, cancelled.reason) == (Delivery.FAILED, Cause.CANCELLED)
+    world.start_server()
+    await alice.flush()
+    assert texts(await bob.receive()) == ["first", "kept"]
+    with pytest.raises(kwaay.InvalidStateError) as raised:
+        await alice.cancel(kept.id)
+    assert raised.value.fault is Fault.NOT_QUEUED
+
+
+async def test_the_list_of_events_can_be_bounded(world):
     alice = await world.register("alice")
-    syncs = [asyncio.ensure_future(alice.sync()) for _ in range(4)]
-    await asyncio.sleep(0.002)
-    assert world.received("alice") == []  # It blocks this loop, and needs the work lock.
-    await asyncio.gather(*syncs)
+    sent = [await alice.send_to_many(["nobody"], "team", "hello") for _ in range(3)]
+    newest = await alice.events_up_to(1)
+    assert ([event.message.id for event in newest.events], newest.omitted) == ([sent[2].id], 2)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_must_open_its_own_client(world):
-    alice = asyncio.run(world.register("alice"))
-
-    async def child():
-        with pytest.raises(kwaay.InvalidStateError, match="fork"):
-            await alice.sync()
-        await (await Client.open(world.folder / "alice")).send("alice", "from the child")
-
-    process = multiprocessing.get_context("fork").Process(target=lambda: asyncio.run(child()))
-    process.start()
-    process.join(60)
-    process.kill()
-    assert texts(asyncio.run(alice.unread())) == ["from the child"]
-
-
-EXITING = """
-import asyncio, atexit, threading
-atexit.register(lambda: print(asyncio.run(client.status()).unread))  # After kwaay's own handler.
-import kwaay
-client = asyncio.run(kwaay.Client.open("alice"))
-
-async def busy():
-    while True:
-        await asyncio.gather(*[client.events() for _ in range(8)])
-
-threading.Thread(target=asyncio.run, args=[busy()], daemon=True).start()
-asyncio.run(client.events())
-"""
+async def test_the_key_changes(world):
+    alice, folder = await world.register("alice"), world.folder / "alice"
+    await alice.send("alice", "note")
+    old = {}
+    for new in [{"passphrase": "right"}, {"key": bytearray(range(32))}, {}]:
+        await alice.change_key(**new or {"key_file": True})
+        with pytest.raises(kwaay.WrongKeyError):
+            await Client.open(folder, **old)
+        assert texts(await (await Client.open(folder, **new)).unread()) == ["note"]
+        old = new
+    for unclear in [{"passphrase": None}, {"passphrase": "right", "key_file": True}]:
+        with pytest.raises(kwaay.InvalidArgumentError, match="give one of"):
+            await alice.change_key(**unclear)
 
 
-def test_python_can_exit_while_calls_are_under_way(world):
-    asyncio.run(world.register("alice"))
-    for _ in range(10):
-        command = [sys.executable, "-c", EXITING]
-        assert subprocess.check_output(command, cwd=world.folder, timeout=60) == b"0\n"
+async def test_calls_go_to_the_proxy(world):
+    asked = []
+
+    async def refuse(reader, writer):
+        asked.append(await reader.readline())
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as listener:
+        proxy = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+        with pytest.raises(kwaay.TryLaterError) as raised:
+            await world.register("alice", server=world.url.replace("http", "https"), proxy=proxy)
+    assert raised.value.fault is Fault.PROXY
+    assert asked[0].startswith(b"CONNECT " + world.url.removeprefix("http://").encode())
+
+
+async def test_the_compact_suite(world):
+    alice = await world.register("alice", suite=kwaay.Suite.COMPACT)
+    world.kwaay("bob", "init", "bob", "--suite", "compact")
+    world.kwaay("bob", "send", "alice", "small")
+    assert texts(await alice.receive()) == ["small"]

@@ -41,6 +41,8 @@ async def mistakes(client: kwaay.Client) -> int:
     await client.send("bob", 5)  # type: ignore[arg-type]
     await kwaay.Client.open("folder", password="x")  # type: ignore[call-arg]
     kwaay.Party("bob").receive("secret", "alice", b"")  # type: ignore[arg-type]
+    await client.send("bob", "", attach=["file"])  # type: ignore[call-arg]
+    await client.mark_verified("bob")  # type: ignore[call-arg]
     return (await client.receive())[0].sender  # type: ignore[return-value]
 """)
     python(tmp_path, "-m", "mypy", "--check-untyped-defs", "--warn-unused-ignores", ".")

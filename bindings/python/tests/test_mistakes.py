@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 import kwaay
-from kwaay import Client
+from kwaay import Client, Fault
 
 
 async def test_the_server_is_down(world):
@@ -18,6 +18,7 @@ async def test_the_server_is_down(world):
     sent = await alice.send("bob", "later")
     assert sent.state is kwaay.Delivery.QUEUED
     assert world.url in sent.cause
+    assert sent.reason is kwaay.Cause.UNREACHABLE
 
     world.start_server()
     bob = await world.register("bob")
@@ -87,9 +88,40 @@ async def test_suites_sizes_and_types(world):
         Client("alice")
 
 
+async def test_each_mistake_has_a_fault_and_queues_nothing(world):
+    alice, _ = await world.register("alice"), await world.register("bob")
+    await alice.send("alice", "one", id="used")
+    missing = world.folder / "missing"
+    for call, kind, fault in [
+        (alice.send("alice", "two", id="used"), "InvalidArgument", Fault.ID_IN_USE),
+        (alice.send("bob", "", content_type="a\nb"), "InvalidArgument", Fault.BAD_CONTENT_TYPE),
+        (alice.send("bob", "", attachments=[missing]), "File", Fault.FILE_UNUSABLE),
+        (alice.send_to_many([], "team", ""), "InvalidArgument", Fault.NO_RECIPIENTS),
+        (alice.send_to_many(["bob"], "a b", ""), "InvalidArgument", Fault.BAD_CONVERSATION),
+        (alice.signal(["bob", "carol"], ""), "InvalidArgument", Fault.BAD_CONVERSATION),
+        (alice.signal("bob", bytes(5000)), "InvalidArgument", Fault.BAD_SIGNAL),
+        (alice.download("junk", missing, print), "InvalidArgument", Fault.BAD_HANDLE),
+        (alice.cancel("unknown"), "InvalidArgument", Fault.UNKNOWN_MESSAGE),
+        (alice.set_label(1, "x" * 65), "InvalidArgument", Fault.BAD_LABEL),
+        (alice.unlink(1), "Link", Fault.LAST_DEVICE),
+        (world.register("carol", proxy="ftp://127.0.0.1"), "InvalidArgument", Fault.BAD_PROXY),
+    ]:
+        with pytest.raises(getattr(kwaay, f"{kind}Error")) as raised:
+            await call
+        assert raised.value.fault is fault
+    with pytest.raises(TypeError, match=r"write \['bob'\]"):
+        await alice.send_to_many("bob", "team", "hello")
+    with pytest.raises(TypeError, match="must be a list"):
+        await alice.send("bob", "hello", attachments="plan.pdf")
+    with pytest.raises(TypeError, match="must be str"):
+        await alice.send(5, "hello", on_progress=print)
+    assert (await alice.status()).undelivered == []
+
+
 def test_every_generated_error_is_exported():
     kinds = kwaay.KwaayError.__subclasses__()
     assert kinds
     for kind in kinds:
         assert kind.__name__ in kwaay.__all__
-        assert type(pickle.loads(pickle.dumps(kind("why")))) is kind
+        error = pickle.loads(pickle.dumps(kind("why", Fault.BUSY)))
+        assert (type(error), str(error), error.fault) == (kind, "why", Fault.BUSY)

@@ -1,6 +1,8 @@
 """A real server on loopback, the Rust command line, and a folder for devices."""
 
+import contextlib
 import json
+import signal
 import subprocess
 from pathlib import Path
 
@@ -8,6 +10,10 @@ import kwaay
 
 ROOT = Path(__file__).resolve().parents[3]
 PROGRAMS = ROOT / "target/bindings/bin"
+
+
+def texts(messages):
+    return [message.text for message in messages]
 
 
 class World:
@@ -37,9 +43,24 @@ class World:
         self.server.wait()
         self.server.stdout.close()
 
+    @contextlib.contextmanager
+    def paused_server(self):
+        self.server.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.server.send_signal(signal.SIGCONT)
+
     async def register(self, name, folder=None, **settings):
         settings = {"server": self.url, "prekeys": 2, **settings}
         return await kwaay.Client.register(self.folder / (folder or name), name, **settings)
+
+    async def link(self, approver, folder, **settings):
+        """A new device of the approver's account, before its first sync."""
+        path = self.folder / folder
+        device = await kwaay.Client.join(path, approver.name, server=self.url, **settings)
+        await approver.link(device.link_code)
+        return device
 
     def kwaay(self, home, *words, stdin=b""):
         """Run the command line as the device in the folder `home`."""

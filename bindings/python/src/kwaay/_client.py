@@ -1,226 +1,267 @@
 """The generated client, with Python's own conventions for arguments and loops."""
 
+# mypy: disable-error-code="override"
+
 from __future__ import annotations
 
+import asyncio
 import atexit
 import inspect
 import os
-from collections.abc import AsyncGenerator, Callable
-from typing import TYPE_CHECKING, Any, TypedDict
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from ._native import kwaay as native
-from ._native.kwaay import Contact, Device, Event, Message, Outgoing, Pools, Status, Suite
+from ._native.kwaay import (
+    Attachment,
+    Connection,
+    Event,
+    Message,
+    Outgoing,
+    Progress,
+    Suite,
+    Tick,
+    Upload,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+T = TypeVar("T")
+Body = str | bytes | bytearray | memoryview
+Location = str | os.PathLike[str]
 
 atexit.register(native.before_exit)
 
 
 class Settings(TypedDict, total=False):
-    """The keyword arguments that set up or open a device.
-
-    With neither `key` nor `passphrase`, the store's key is kept in a file beside it.
-    """
+    """The keyword arguments that set up or open a device."""
 
     server: str | None
-    """The server's URL, which is remembered. Plain `http://` is for loopback only."""
     key: bytes | bytearray | None
-    """32 random bytes that protect the store, such as a key from the system's keychain."""
     passphrase: str | None
-    """A passphrase that protects the store."""
     authority: str | bytes | None
-    """The certificate, in PEM, of a private authority to trust for the server."""
+    proxy: str | None
     invite: str | None
-    """What the server asks of a new account: an invite code, or the app's own login token."""
     suite: Suite | None
-    """The suite of a new device: hybrid unless set."""
     prekeys: int | None
-    """How many one-time prekeys a new device keeps on the server: 32 unless set."""
+    label: str | None
 
 
-class Client:
+class Extras(TypedDict, total=False):
+    """The keyword arguments of a message."""
+
+    id: str | None
+    content_type: str | None
+    attachments: Iterable[Location | Upload]
+    on_progress: Callable[[Progress], object] | None
+
+
+class Client(native.Client):
     """One device, from `register`, `join` or `open`.
 
     Any task or thread may call it, and any call may be cancelled. It holds no lock between calls,
-    and needs no closing.
+    and needs no closing. Each callback may be async, and runs in the task that gave it.
     """
 
-    def __init__(self, inner: native.Client) -> None:
-        if not isinstance(inner, native.Client):
-            raise TypeError("use `await Client.register(...)` or `await Client.open(...)`")
-        self._inner = inner
+    def __init__(self, *_: object, **__: object) -> None:
+        raise TypeError("use `await Client.register(...)` or `await Client.open(...)`")
 
     @classmethod
-    async def register(
-        cls, folder: str | os.PathLike[str], name: str, **settings: Unpack[Settings]
-    ) -> Client:
+    async def register(cls, folder: Location, name: str, **settings: Unpack[Settings]) -> Client:
         """Make an identity in `folder` and register `name` with it. If it fails, call it again."""
-        return cls(await native.Client.register(_path(folder), name, _settings(settings)))
+        return cls._adopt(await super().register(_path(folder), name, _settings(settings)))
 
     @classmethod
-    async def join(
-        cls, folder: str | os.PathLike[str], name: str, **settings: Unpack[Settings]
-    ) -> Client:
+    async def join(cls, folder: Location, name: str, **settings: Unpack[Settings]) -> Client:
         """Ask to join the account `name`. Within an hour, one of its devices must `link` this."""
-        return cls(await native.Client.join(_path(folder), name, _settings(settings)))
+        return cls._adopt(await super().join(_path(folder), name, _settings(settings)))
 
     @classmethod
-    async def open(cls, folder: str | os.PathLike[str], **settings: Unpack[Settings]) -> Client:
+    async def open(cls, folder: Location, **settings: Unpack[Settings]) -> Client:
         """Open the device that is in `folder`. It needs no server."""
-        return cls(await native.Client.open(_path(folder), _settings(settings)))
+        return cls._adopt(await super().open(_path(folder), _settings(settings)))
+
+    @classmethod
+    def _adopt(cls, client: native.Client) -> Client:
+        client.__class__ = cls
+        assert isinstance(client, cls)
+        return client
 
     @property
     def name(self) -> str:
         """Its account."""
-        return self._inner.name()
+        return super().name()
 
     @property
     def device(self) -> int:
         """Its number in the account."""
-        return self._inner.device()
+        return super().device()
 
     @property
     def link_code(self) -> str:
         """What a device from `join` shows, for `link` on one that the account already has."""
-        return self._inner.link_code()
+        return super().link_code()
 
     def __repr__(self) -> str:
         return f"Client({self.name}/{self.device})"
 
-    async def send(
-        self, to: str, body: str | bytes | bytearray | memoryview, *, id: str | None = None
-    ) -> Outgoing:
+    async def send(self, to: str, body: Body, **extras: Unpack[Extras]) -> Outgoing:
         """Send up to 1 MiB to every device of the account `to`. Text goes as UTF-8.
 
         An error means that nothing was queued; if the server is away, the result says queued. With
         an `id` of your own, a call that was cancelled or cut off is safe to repeat.
         """
-        data = body.encode() if isinstance(body, str) else body
-        return await self._inner.send(to, _bytes(data, "a body must be str or bytes"), id)
+        return await self._send([to], None, body, **extras)
 
-    async def outgoing(self, id: str) -> Outgoing | None:
-        """How far a message from the last 90 days has got."""
-        return await self._inner.outgoing(id)
+    async def send_to_many(
+        self, to: Iterable[str], conversation: str, body: Body, **extras: Unpack[Extras]
+    ) -> Outgoing:
+        """`send` to up to 1,000 accounts, under the app's id for their conversation."""
+        return await self._send(_list(to, "to"), conversation, body, **extras)
+
+    async def _send(
+        self,
+        to: list[str],
+        conversation: str | None,
+        body: Body,
+        attachments: Iterable[Location | Upload] = (),
+        on_progress: Callable[[Progress], object] | None = None,
+        **rest: Any,
+    ) -> Outgoing:
+        files = [_upload(file) for file in _list(attachments, "attachments")]
+        draft = native.Draft(
+            to=to, conversation=conversation, body=_body(body), attachments=files, **rest
+        )
+        return await _metered(lambda meter: self.send_draft(draft, meter), on_progress)
+
+    async def signal(
+        self,
+        to: str | Iterable[str],
+        body: Body,
+        *,
+        conversation: str | None = None,
+        content_type: str | None = None,
+    ) -> int:
+        """Send an ephemeral message of up to 4 KiB. Tell for how many devices it has left."""
+        names = [to] if isinstance(to, str) else list(to)
+        draft = native.Draft(
+            to=names, conversation=conversation, body=_body(body), content_type=content_type
+        )
+        return await super().signal(draft)
+
+    async def download(
+        self,
+        attachment: Attachment | str,
+        folder: Location,
+        on_progress: Callable[[Progress], object] | None = None,
+    ) -> Path:
+        """Save an attachment, or the one with this handle. If it is cut off, call it again."""
+        handle = attachment.handle if isinstance(attachment, Attachment) else attachment
+        save = super().download
+        return Path(await _metered(lambda meter: save(handle, _path(folder), meter), on_progress))
 
     async def follow(
-        self, on_event: Callable[[Event], object] | None = None
+        self,
+        on_event: Callable[[Event], object] | None = None,
+        *,
+        on_tick: Callable[[Tick], object] | None = None,
+        on_signal: Callable[[Message], object] | None = None,
+        on_connection: Callable[[Connection], object] | None = None,
     ) -> AsyncGenerator[Message, None]:
-        """Stay online and yield messages as they come, through any outage of the server.
+        """Stay online and yield messages as they come, until `stop_following` or the loop is left.
 
         A message is marked read when the loop asks for the next. After `break`, an exception or a
-        crash, it comes again unless you have called `mark_read`. `on_event`, which may be async,
-        is called once for each new event.
+        crash, it comes again unless you have called `mark_read`.
         """
-        follower = native.Follower(self._inner)
-        while True:
-            update = await follower.next()
-            for event in update.events:
-                if on_event and inspect.isawaitable(result := on_event(event)):
-                    await result
-            for message in update.messages:
-                yield message
-                await self.mark_read(message)
-
-    async def receive(self) -> list[Message]:
-        """`sync`, then `unread`."""
-        return await self._inner.receive()
-
-    async def sync(self) -> None:
-        """Fetch and open mail, send receipts, resend, and refill prekeys."""
-        await self._inner.sync()
-
-    async def unread(self) -> list[Message]:
-        """The oldest unread messages, up to about 1,000 or 4 MiB. They stay until `mark_read`."""
-        return await self._inner.unread()
+        callbacks: dict[type, Any] = {
+            native.News.NOTICE: on_event,
+            native.News.TICKED: on_tick,
+            native.News.SIGNAL: on_signal,
+            native.News.LINE: on_connection,
+        }
+        follower: Any = await self.follower(with_ticks=on_tick is not None)
+        try:
+            while news := await follower.next():
+                if news.is_mail():
+                    yield news.item
+                elif (callback := callbacks[type(news)]) is not None:
+                    await _tell(callback, news.item)
+        finally:
+            follower.stop()
 
     async def mark_read(self, *messages: Message) -> None:
-        """Erase messages that the app has shown or saved.
-
-        One that is marked ahead of older ones is hidden at once, and erased when they are too.
-        """
+        """Erase messages that the app has shown or saved, in any order."""
         if not all(isinstance(message, Message) for message in messages):
             raise TypeError("mark_read takes messages; for a list, write mark_read(*messages)")
-        await self._inner.mark_read(list(messages))
+        keys = [native.MessageKey(sender=m.sender, device=m.device, id=m.id) for m in messages]
+        await self.mark_read_by_key(keys)
 
-    async def wait(self) -> None:
-        """Return when there may be something to `receive`, or after 25 seconds."""
-        await self._inner.wait()
-
-    async def events(self) -> list[Event]:
-        """What the user must know or decide."""
-        return await self._inner.events()
-
-    async def dismiss(self, id: str) -> bool:
-        """Stop listing a failed or unconfirmed message. Tell whether there was one with this id."""
-        return await self._inner.dismiss(id)
-
-    async def dismiss_all(self) -> None:
-        """Stop listing every failed or unconfirmed message, and `Restored`."""
-        await self._inner.dismiss_all()
-
-    async def contacts(self) -> list[Contact]:
-        """Every contact, as the store has them."""
-        return await self._inner.contacts()
-
-    async def verify(self, name: str) -> Contact:
-        """A contact with its safety number, after asking the server for its present identity."""
-        return await self._inner.verify(name)
-
-    async def accept(self, name: str, safety_number: str) -> None:
-        """Accept a contact's changed identity, given the safety number that the user was shown."""
-        await self._inner.accept(name, safety_number)
-
-    async def block(self, name: str) -> None:
-        """Drop all that comes from an account. Messages that are under way to it fail."""
-        await self._inner.block(name)
-
-    async def unblock(self, name: str) -> None:
-        """Undo `block`."""
-        await self._inner.unblock(name)
-
-    async def forget(self, name: str) -> None:
-        """Drop a contact's pinned identity, so that the next one seen is trusted as the first."""
-        await self._inner.forget(name)
-
-    async def link(self, code: str) -> Device:
-        """Add the device that shows `code` to this account."""
-        return await self._inner.link(code)
-
-    async def unlink(self, device: int) -> None:
-        """Remove a device from this account. It gets nothing more."""
-        await self._inner.unlink(device)
-
-    async def status(self) -> Status:
-        """This device's state. It needs no server."""
-        return await self._inner.status()
-
-    async def pools(self) -> Pools:
-        """Ask the server what is left of this device's prekeys."""
-        return await self._inner.pools()
-
-    async def reset(self) -> None:
-        """Drop every prekey secret and session, as after a restore. Conversations resume."""
-        await self._inner.reset()
-
-    async def delete_account(self) -> None:
-        """Remove this account and its mail from the server, and free its name."""
-        await self._inner.delete_account()
+    async def change_key(
+        self,
+        *,
+        key: bytes | bytearray | None = None,
+        passphrase: str | None = None,
+        key_file: bool = False,
+    ) -> None:
+        """Have the store open from now on with `key`, with `passphrase` or with a key file."""
+        await super().change_key(_key(key), passphrase, key_file)
 
 
-def _path(folder: str | os.PathLike[str]) -> str:
-    return os.path.expanduser(os.fsdecode(folder))
+async def _tell(callback: Callable[[T], object], news: T) -> None:
+    if inspect.isawaitable(result := callback(news)):
+        await result
+
+
+async def _metered(
+    call: Callable[[native.Meter | None], Awaitable[T]],
+    on_progress: Callable[[Progress], object] | None,
+) -> T:
+    if on_progress is None:
+        return await call(None)
+    meter = native.Meter()  # type: ignore[no-untyped-call]
+    task = asyncio.ensure_future(call(meter))
+    task.add_done_callback(lambda _: meter.finish())
+    try:
+        while progress := await meter.next():
+            await _tell(on_progress, progress)
+        return await task
+    finally:
+        task.cancel()
 
 
 def _settings(settings: Settings) -> native.Settings:
     if not isinstance(settings.get("suite"), Suite | None):
         raise TypeError(f"suite must be one of {', '.join(f'kwaay.{suite}' for suite in Suite)}")
-    given: dict[str, Any] = dict(settings)
-    if (key := settings.get("key")) is not None:
-        given["key"] = _bytes(key, "a key must be 32 bytes; for text, give passphrase= instead")
+    given: dict[str, Any] = {**settings, "key": _key(settings.get("key"))}
     if isinstance(pem := settings.get("authority"), bytes):
         given["authority"] = pem.decode(errors="replace")
     return native.Settings(**given)
+
+
+def _path(path: Location) -> str:
+    return os.path.expanduser(os.fsdecode(path))
+
+
+def _upload(file: Location | Upload) -> Upload:
+    fields = vars(file) if isinstance(file, Upload) else {"path": file}
+    return Upload(**{**fields, "path": _path(fields["path"])})
+
+
+def _list(items: Iterable[T], argument: str) -> list[T]:
+    if isinstance(items, str | bytes | os.PathLike):
+        raise TypeError(f"`{argument}` must be a list; for one, write [{items!r}]")
+    return list(items)
+
+
+def _body(body: Body) -> bytes:
+    return body.encode() if isinstance(body, str) else _bytes(body, "a body must be str or bytes")
+
+
+def _key(key: object) -> bytes | None:
+    otherwise = "a key must be 32 bytes; for text, give passphrase= instead"
+    return None if key is None else _bytes(key, otherwise)
 
 
 def _bytes(data: object, otherwise: str) -> bytes:

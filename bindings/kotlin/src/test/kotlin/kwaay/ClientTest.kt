@@ -3,10 +3,8 @@ package kwaay
 import kotlinx.coroutines.Dispatchers
 import kotlinx.coroutines.async
 import kotlinx.coroutines.awaitAll
-import kotlinx.coroutines.cancelAndJoin
-import kotlinx.coroutines.channels.Channel
-import kotlinx.coroutines.launch
 import kotlinx.coroutines.withTimeoutOrNull
+import kotlin.io.path.readBytes
 import kotlin.io.path.writeBytes
 import kotlin.random.Random
 import kotlin.test.Test
@@ -15,7 +13,6 @@ import kotlin.test.assertContentEquals
 import kotlin.test.assertEquals
 import kotlin.test.assertFailsWith
 import kotlin.test.assertFalse
-import kotlin.test.assertIs
 import kotlin.test.assertNull
 
 class ClientTest {
@@ -35,38 +32,9 @@ class ClientTest {
         assertNull(message.text)
         assertEquals(Delivery.DELIVERED, alice.outgoing(sent.id)?.state)
 
-        assertEquals(message.id, alice.unread().single().id)
+        assertEquals(message, alice.unread().single())
         alice.markRead(listOf(message))
         assertEquals(emptyList(), alice.receive())
-    }
-
-    @Test
-    fun `follows messages and events`() = world {
-        val alice = register("alice")
-        val (texts, events) = Channel<String?>(9) to Channel<Event>(9)
-        val following = launch(Dispatchers.Default) {
-            alice.follow(onEvent = events::send) { texts.send(it.text) }
-        }
-        kwaay("bob", "init", "bob")
-        kwaay("bob", "send", "alice", "first")
-        assertEquals("first", texts.receive())
-
-        kwaay("bob", "delete-account", "bob")
-        kwaay("new", "init", "bob")
-        kwaay("new", "send", "alice", "held")
-        val contact = assertIs<Event.IdentityChanged>(events.receive()).contact
-        assertFailsWith<KwaayException.WrongSafetyNumber> { alice.accept("bob", "123") }
-        alice.accept("bob", contact.safetyNumber!!)
-        assertEquals("held", texts.receive())
-        following.cancelAndJoin()
-    }
-
-    @Test
-    fun `a handler that throws loses nothing`() = world {
-        val alice = register("alice")
-        alice.send("alice", "note")
-        assertFailsWith<IllegalStateException> { alice.follow { error("the app failed") } }
-        assertEquals("note", alice.unread().single().text)
     }
 
     @Test
@@ -83,15 +51,59 @@ class ClientTest {
     }
 
     @Test
-    fun `a linked device gets messages`() = world {
+    fun `a post to many has a state for each member`() = world {
+        val (alice, bob) = register("alice") to register("bob")
+        val sent = alice.sendToMany(listOf("bob", "nobody"), "team", "hello")
+        val failed = Member("nobody", Delivery.FAILED, Cause.UNKNOWN_ACCOUNT, null)
+        val reached = Member("bob", Delivery.SENT, null, bob.status().accountCode)
+        assertEquals(listOf(reached, failed), sent.members)
+        val message = bob.receive().single()
+        assertEquals("team" to listOf("bob", "nobody"), message.conversation to message.members)
+        assertEquals(Events(emptyList(), omitted = 1u), alice.eventsUpTo(0u))
+    }
+
+    @Test
+    fun `files travel with progress`() = world {
+        val (alice, bob) = register("alice") to register("bob")
+        val content = Random(1).nextBytes(600_000)
+        val files = listOf(Upload(folder.resolve("a.png").apply { writeBytes(content) }.toString()))
+        val (up, down) = mutableListOf<Progress>() to mutableListOf<Progress>()
+        val draft = Draft(listOf("bob"), byteArrayOf(), contentType = "photo", attachments = files)
+        alice.send(draft) { up += it }
+
+        val message = bob.receive().single()
+        val file = message.attachments.single()
+        assertEquals("photo" to "image/png", message.contentType to file.mediaType)
+        assertFalse(file.handle in file.toString())
+        val saved = bob.download(file.handle, folder.resolve("saved")) { down += it }
+        assertContentEquals(content, saved.readBytes())
+        assertEquals(List(2) { Progress(file.length, file.length) }, listOf(up.last(), down.last()))
+        assertFailsWith<KwaayException.InvalidArgument> { bob.download("junk", folder) }
+    }
+
+    @Test
+    fun `a queued message can be cancelled`() = world {
         val alice = register("alice")
-        val laptop = Client.join(folder.resolve("laptop"), "alice", Settings(server = url))
-        assertFailsWith<KwaayException.NotLinked> { laptop.sync() }
-        assertEquals(laptop.device(), alice.link(laptop.linkCode()).number)
-        laptop.sync()
-        kwaay("bob", "init", "bob")
-        kwaay("bob", "send", "alice", "to both")
-        assertEquals("to both", laptop.receive().single().text)
+        stopServer()
+        val sent = alice.send("bob", "regretted")
+        assertEquals(Delivery.QUEUED to Cause.UNREACHABLE, sent.state to sent.reason)
+        assertEquals(Cause.CANCELLED, alice.cancel(sent.id).reason)
+    }
+
+    @Test
+    fun `the key changes, and a proxy and a suite are set`() = world {
+        val home = folder.resolve("alice")
+        val alice = Client.register(home, "alice", Settings(server = url, suite = Suite.COMPACT))
+        alice.changeKey(passphrase = "right")
+        assertFailsWith<KwaayException.WrongKey> { Client.open(home) }
+        assertEquals("alice", Client.open(home, Settings(passphrase = "right")).name())
+        register("bob")
+        val mismatch = assertFailsWith<KwaayException.SuiteMismatch> { alice.send("bob", "hi") }
+        assertContains(mismatch.message, "compact")
+
+        stopServer()
+        val proxied = Client.open(home, Settings(passphrase = "right", proxy = url))
+        assertEquals(Fault.PROXY, assertFailsWith<KwaayException> { proxied.sync() }.fault)
     }
 
     @Test
@@ -107,14 +119,15 @@ class ClientTest {
             Client.open(folder.resolve("alice"), Settings(key = ByteArray(32)))
         }
         val unknown = assertFailsWith<KwaayException.UnknownAccount> { alice.send("bbo", "hi") }
-        assertContains(unknown.message!!, "check the spelling")
+        assertEquals("there is no account bbo on this server; check the spelling", unknown.message)
+        assertEquals(Fault.UNKNOWN_ACCOUNT, unknown.fault)
         stopServer()
         assertFailsWith<KwaayException.TryLater> { alice.receive() }
-        assertEquals(Delivery.QUEUED, alice.send("bob", "later").state)
     }
 
     @Test
     fun `settings print no secret`() {
-        assertFalse("hunter2" in Settings(passphrase = "hunter2", invite = "hunter2").toString())
+        val settings = Settings(passphrase = "hunter2", invite = "hunter2", proxy = "hunter2")
+        assertFalse("hunter2" in settings.toString())
     }
 }
