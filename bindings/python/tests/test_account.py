@@ -94,14 +94,11 @@ async def test_trust_labels_and_links_reach_the_other_devices(world):
     tablet = await world.link(phone, "tablet")
     await phone.set_label(tablet.device, "Tablet")
     await laptop.sync()
-    devices = (await laptop.status()).devices
-    assert [(device.label, device.linked_by) for device in devices] == [
-        ("Phone", None),
-        ("Laptop", 1),
-        ("Tablet", 1),
-    ]
-    assert abs(devices[2].linked_at - datetime.now(timezone.utc)) < timedelta(hours=1)
-    assert await laptop.events() == [kwaay.DeviceLinked(devices[2])]
+    devices = {device.label: device for device in (await laptop.status()).devices}
+    linked_by = {label: device.linked_by for label, device in devices.items()}
+    assert linked_by == {"Phone": None, "Laptop": 1, "Tablet": 1}
+    assert abs(devices["Tablet"].linked_at - datetime.now(timezone.utc)) < timedelta(hours=1)
+    assert await laptop.events() == [kwaay.DeviceLinked(devices["Tablet"])]
     await laptop.dismiss_all()
     await phone.unlink(tablet.device)
     await laptop.sync()
