@@ -104,6 +104,7 @@ impl Front {
         if migrations::version(Sql(&self.connection))? < migrations::VERSION {
             self.write(|sql| migrations::run(sql, &self.folder, key, &mut rng))?;
         }
+        self.cut_off_remains()?;
         let locked: LockedKey = Sql(&self.connection).one("SELECT {*} FROM lock", &[])?;
         let key = locked.open(key, &self.folder)?;
         let data = Data::open(&self.folder, &key, rng)?;
@@ -152,6 +153,18 @@ impl Front {
         let locked = LockedKey::new(key, user, &self.folder, rng)?;
         self.write(|sql| migrations::version(sql).and_then(|_| locked.save(sql)))?;
         Ok(user.remove_unused_file(&self.folder)?)
+    }
+
+    /// SQLite shortens the file only after a commit. If a migration was killed in between, the old
+    /// version's pages are still there, past the database's end.
+    fn cut_off_remains(&self) -> Result<()> {
+        let (path, sql) = (self.folder.join(FILE), Sql(&self.connection));
+        let used: i64 =
+            sql.one("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size", &[])?;
+        if path.metadata().map_err(StoreError::file(&path))?.len() > used as u64 {
+            sql.run("VACUUM", &[])?;
+        }
+        Ok(())
     }
 
     fn write(&self, body: impl FnOnce(Sql<'_>) -> Result<()>) -> Result<()> {

@@ -77,7 +77,6 @@ impl Planner {
     }
 
     pub fn plan(&mut self, tx: &mut Tx<'_>) -> Result<Vec<(Task, Occupied)>> {
-        let is_first = self.started.is_none();
         let now = *self.started.get_or_insert(tx.now);
         let wanted = self.wanted(tx)?;
         let me = tx.me().clone();
@@ -91,8 +90,7 @@ impl Planner {
                 return Ok(Vec::new());
             }
         }
-        let tells_news =
-            matches!(self.scope, Scope::All | Scope::Spare) || (is_first && wanted.is_some());
+        let tells_news = matches!(self.scope, Scope::All | Scope::Spare | Scope::Message(_));
         if tells_news && news::is_due(tx)? {
             news::compose(tx)?;
         }

@@ -183,3 +183,14 @@ async fn a_long_roster_comes_in_pages_and_only_once() {
     assert_eq!(known(), [0, 256, 270]);
     assert_eq!(alice.send("bob", "x").await.unwrap().state, State::Sent);
 }
+
+#[tokio::test]
+async fn a_removed_devices_message_to_many_can_be_sent_anew() {
+    let host = host().await;
+    let ((phone, bob), carol) = (pair(&host).await, user(&host, "carol", 1).await);
+    let laptop = link(&host, "laptop", &phone).await;
+    laptop.send_to_many(["bob", "carol"], "team", "x").await.unwrap();
+    phone.unlink(laptop.address().device).await.unwrap();
+    assert_eq!(phone.resend_from(laptop.address().device).await.unwrap().len(), 1);
+    assert_eq!([read(&bob).await, read(&carol).await], [["alice: x"]; 2]);
+}
