@@ -66,5 +66,4 @@ async def test_a_callback_that_raises_stops_the_download(world):
     with world.paused_server(), pytest.raises(ZeroDivisionError):
         await bob.download(attachment, folder, lambda progress: progress.total / progress.done)
     assert not (folder / "file").exists()
-    await bob.sync()  # The cancelled call lets go of its file meanwhile.
     assert await bob.download(attachment, folder) == folder / "file"

@@ -78,7 +78,8 @@ async def test_any_call_can_be_cancelled_and_made_again(world):
 
 async def test_many_sends_at_once_all_arrive(world):
     alice, bob = await world.register("alice"), await world.register("bob")
-    await asyncio.gather(*[alice.send("bob", str(number)) for number in range(200)])
+    sent = await asyncio.gather(*[alice.send("bob", str(number)) for number in range(200)])
+    assert {message.state for message in sent} == {Delivery.SENT}
     assert sorted(map(int, texts(await bob.receive()))) == list(range(200))
 
 

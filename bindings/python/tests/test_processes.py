@@ -60,7 +60,6 @@ def test_a_child_that_drops_its_inheritance_leaves_the_parent_whole(world):
     assert asyncio.run(clients["alice"].outgoing(sent.id)).state is kwaay.Delivery.DELIVERED
 
 
-@pytest.mark.xfail(strict=True, reason="SQLite takes the locks of the inherited store for its own")
 def test_a_child_keeps_what_it_writes_after_the_parent_has_closed(world):
     clients = [asyncio.run(world.register("alice"))]
     step = forking.Barrier(2, timeout=60)

@@ -92,12 +92,21 @@ impl Engine {
 }
 
 impl Part {
+    /// A call that was cancelled holds the file until its last write ends, so this waits a little.
+    fn lock(path: &Path) -> io::Result<Lock> {
+        for _ in 0..100 {
+            match Lock::try_take(platform::private_file(path)?)? {
+                Some(lock) => return Ok(lock),
+                None => std::thread::sleep(std::time::Duration::from_millis(20)),
+            }
+        }
+        Err(io::Error::new(ErrorKind::WouldBlock, "another process is downloading this attachment"))
+    }
+
     /// Encrypting the whole chunks again gives their digests.
     fn resume(path: &Path, cipher: &FileCipher) -> io::Result<Self> {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        let busy =
-            io::Error::new(ErrorKind::WouldBlock, "another process is downloading this attachment");
-        let mut lock = Lock::try_take(platform::private_file(path)?)?.ok_or(busy)?;
+        let mut lock = Self::lock(path)?;
         let whole = (lock.0.metadata()?.len() / CHUNK as u64).min(u64::from(cipher.chunks) - 1);
         let (mut chunk, mut digests) = (Vec::new(), Vec::new());
         for index in 0..whole as u32 {
