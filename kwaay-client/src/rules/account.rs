@@ -4,7 +4,7 @@ use kwaay_core::{Address, Roster};
 
 use super::{outbox, pins, trust};
 use crate::error::{InputError, Result};
-use crate::store::{Enrolment, MessageRow, NoticeKind, Owed, Recipient, Sibling, Tx};
+use crate::store::{Enrolment, MessageRow, NoticeKind, Owed, Peer, Recipient, Sibling, Tx};
 use crate::{Cause, State};
 
 /// Whether to follow the server to a roster with another first device. This account gets a copy of
@@ -31,16 +31,23 @@ pub(crate) fn adopt(tx: &mut Tx<'_>, roster: &Roster) -> Result<()> {
         return Ok(());
     }
     tx.device.has_siblings = roster.devices().count() > 1;
+    let is_lost_source = |peer: &Peer| {
+        peer.whole != 0
+            && peer.fingerprint.is_some()
+            && roster.identity(peer.address.device).is_none()
+    };
+    let owed =
+        if tx.peers().of(tx.me())?.iter().any(is_lost_source) { Owed::All } else { Owed::Recent };
     pins::adopt(tx, roster)?;
     for removed in roster.removed() {
         tx.siblings().note_unlinked(removed.fingerprint())?;
     }
     before.as_ref().map_or(Ok(()), |before| announce(tx, before, roster))?;
     // What a device was told by one that is gone, or before it knew of a new one, may have reached
-    // only some. So each tells the others what it has lately heard.
+    // only some. So each tells the others what it has lately heard, or all if it was given the whole
+    // state by the one that is gone, as it cannot tell what was new in that.
     for sibling in tx.peers().of(tx.me())?.iter().filter(|_| before.is_some()) {
-        tx.peers()
-            .update(&sibling.address, |peer| peer.owed = peer.owed.max(Some(Owed::Recent)))?;
+        tx.peers().update(&sibling.address, |peer| peer.owed = peer.owed.max(Some(owed)))?;
     }
     for message in tx.outbox().open_messages()? {
         let is_own = message.sender == tx.address.device && tx.device.has_siblings;

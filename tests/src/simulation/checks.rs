@@ -177,7 +177,9 @@ impl World {
             let is_expected = match member.reason {
                 Some(Cause::Expired) => age >= 30 * DAY - 7200,
                 Some(Cause::Blocked | Cause::Forgotten | Cause::Cancelled) => self.faults.decisions,
-                Some(Cause::IdentityChanged | Cause::AccountDeleted) => self.faults.renewals,
+                Some(Cause::IdentityChanged | Cause::AccountDeleted | Cause::UnknownAccount) => {
+                    self.faults.renewals
+                }
                 _ => false,
             };
             match member.state {

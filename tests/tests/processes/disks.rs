@@ -17,9 +17,10 @@ fn survive_a_full_disk(world: &World, bob: &Device, full: impl Fn(u64, &[&str]) 
         assert_eq!(full(room, RECEIVE).says(1, &["disk", "space"]), "");
         let send = ["send", &friend, "--file", &path, "--id", &room.to_string()];
         full(room, &send).says(1, &["disk", "space"]);
+        // In this order, as the small disk has no room for both.
+        assert!(bob.read() == [format!("{friend}: {text}")]);
         bob.ok(&send);
-        let read = settle([&alice, bob]);
-        assert!(read == [[format!("{name}: {text}")], [format!("{friend}: {text}")]]);
+        assert!(settle([&alice, bob]).concat() == [format!("{name}: {text}")]);
     }
 }
 

@@ -217,3 +217,16 @@ async fn linking_moves_little_for_each_contact_and_a_change_only_itself() {
 async fn linking_moves_little_for_each_of_ten_thousand_contacts() {
     assert_the_state_scales(10_000).await;
 }
+
+#[tokio::test]
+async fn what_only_a_new_device_was_told_reaches_the_others_once_the_teller_is_gone() {
+    let host = host().await;
+    let (phone, laptop, _) = two_devices(&host).await;
+    phone.block("bob").await.unwrap();
+    let tablet = link(&host, "tablet", &phone).await;
+    tablet.unlink(phone.address().device).await.unwrap();
+    for device in [&tablet, &laptop] {
+        device.sync().await.unwrap();
+    }
+    assert!(contact(&laptop, "bob").await.blocked);
+}
