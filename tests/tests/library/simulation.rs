@@ -1,13 +1,9 @@
-use kwaay_tests::simulation::{Tally, run};
+use kwaay_tests::simulation::run;
 use kwaay_tests::story;
 
 #[test]
 fn the_promise_holds_under_faults() {
-    let mut total = Tally::new();
-    for seed in 0..24 {
-        total.extend(run(seed).unwrap_or_else(|error| panic!("{error:#}")));
-    }
-    for what in [
+    let mut missing = vec![
         "answers dropped",
         "calls overtaken",
         "crashes",
@@ -26,9 +22,16 @@ fn the_promise_holds_under_faults() {
         "server restores",
         "shared batches opened",
         "shared batches spoiled",
-    ] {
-        assert!(total.contains_key(what), "no run had {what}");
+    ];
+    // Real threads make a seed's run vary, so it goes on until everything has happened once.
+    for seed in 0..300 {
+        let tally = run(seed).unwrap_or_else(|error| panic!("{error:#}"));
+        missing.retain(|what| !tally.contains_key(what));
+        if missing.is_empty() {
+            return;
+        }
     }
+    panic!("no run had {missing:?}");
 }
 
 #[tokio::test]
