@@ -69,6 +69,8 @@ impl Tmpfs {
         io::copy(&mut io::repeat(1), &mut filler).unwrap_err();
         filler.set_len(filler.metadata().unwrap().len() - room).unwrap();
         let ran = device.run(arguments);
+        // Removing it frees nothing while a child that another test has just forked holds it open.
+        filler.set_len(0).unwrap();
         fs::remove_file(path).unwrap();
         ran
     }
