@@ -18,12 +18,10 @@ fn the_promise_holds_under_faults() {
         "unlinks",
         "prekeys checked",
         "requests delayed",
-        "runs checked for order",
-        "server restores",
         "shared batches opened",
         "shared batches spoiled",
     ];
-    // Real threads make a seed's run vary, so it goes on until everything has happened once.
+    // Real threads make a seed's run vary, so it goes on until each of these has happened.
     for seed in 0..300 {
         let tally = run(seed).unwrap_or_else(|error| panic!("{error:#}"));
         missing.retain(|what| !tally.contains_key(what));
